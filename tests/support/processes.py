@@ -20,9 +20,9 @@ def run_kitecast(*arguments, cwd, **environment):
 class Command:
     """A command that keeps running. Leaving its `with` block ends it and all that it started."""
 
-    def __init__(self, *arguments, cwd, **environment):
-        command = [sys.executable, "-m", "app", *map(str, arguments)]
-        self.process = psutil.Popen(command, cwd=cwd, env=os.environ | environment, process_group=0)
+    def __init__(self, *arguments, cwd, log=None, **environment):
+        command, variables = [sys.executable, "-m", "app", *map(str, arguments)], os.environ | environment
+        self.process = psutil.Popen(command, cwd=cwd, env=variables, stdout=log, stderr=log, process_group=0)
 
     def __enter__(self):
         return self
