@@ -25,15 +25,15 @@ from app.errors import ConflictError
 from kitecast.errors import InputError
 from kitecast.series import amend
 from kitecast.series.chunks import pack
-from kitecast.series.context import Context
 from kitecast.series.export import to_columns
 from kitecast.series.findings import Finding, quoted
+from kitecast.series.forecasts import read_forecasts
 from kitecast.series.grid import Step
 from kitecast.series.join import join
 from kitecast.series.options import ReadOptions
-from kitecast.series.outlook import read_outlook
 from kitecast.series.quality import inspect
 from kitecast.series.read import Upload, read_file
+from kitecast.series.reader.context import Context
 from kitecast.series.readings import ISSUED, Outline
 from kitecast.series.resample import resample
 from kitecast.types import Json
@@ -79,7 +79,7 @@ def put_rows(database: Database, name: str, form: RowsForm, body: bytes, *, is_j
 def put_forecasts(database: Database, name: str, cells: Json) -> ForecastsStored:
     with database.read() as session:
         seen = find_version(session, name)
-    rows = read_outlook(cells, Outline(**seen.outline))
+    rows = read_forecasts(cells, Outline(**seen.outline))
     chunks = pack(rows, seen.outline["columns"])
     with database.write() as session:
         parent = lock_latest(session, name)

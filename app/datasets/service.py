@@ -15,7 +15,7 @@ from app.errors import ConflictError, NotFoundError
 from app.jobs.tables import Job
 from kitecast.domains.et0.record import StationRecord
 from kitecast.series.chunks import unpack
-from kitecast.series.outlook import issues_of
+from kitecast.series.forecasts import issues_of
 from kitecast.series.panel import Panel
 from kitecast.series.quality import inspect
 from kitecast.series.readings import Outline, Readings

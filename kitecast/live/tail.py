@@ -8,9 +8,9 @@ from kitecast.errors import InputError
 from kitecast.inference.contract import Contract
 from kitecast.inference.weather import derive_inputs
 from kitecast.series.findings import quoted
+from kitecast.series.forecasts import issues_of
 from kitecast.series.grid import Grid, Step
 from kitecast.series.issues import Issues
-from kitecast.series.outlook import issues_of
 from kitecast.series.readings import Outline, Readings
 from kitecast.types import Floats
 

@@ -1,1 +1,1 @@
-"""From files to regular series."""
+"""Regular series: read from files, checked, stored, joined and resampled."""

@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 
 from kitecast.errors import InputError
-from kitecast.series.cells import is_filled, matches, to_floats
-from kitecast.series.context import Context
 from kitecast.series.findings import Finding, quoted, spans_of
-from kitecast.series.formats import json_cells
 from kitecast.series.options import ReadOptions
 from kitecast.series.plausibility import WINDOW
 from kitecast.series.quality import inspect
 from kitecast.series.read import Upload, read_cells
+from kitecast.series.reader.cells import is_filled, matches, to_floats
+from kitecast.series.reader.context import Context
+from kitecast.series.reader.formats.json_table import json_cells
 from kitecast.series.readings import SERIES, TIME, Outline, Readings, key_ranks
 
 CONTEXT_STEPS = 2 * WINDOW

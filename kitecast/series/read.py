@@ -8,21 +8,21 @@ import numpy as np
 import pandas as pd
 
 from kitecast.errors import InputError
-from kitecast.series.cells import Cells, distinct_names, is_filled, matches
-from kitecast.series.context import Context
-from kitecast.series.duplicates import merge_duplicates
 from kitecast.series.findings import Finding, quoted
-from kitecast.series.formats import open_cells
-from kitecast.series.layouts import find_series_column, unfold_series, unfold_times
-from kitecast.series.numbers import read_values
 from kitecast.series.options import ReadOptions
 from kitecast.series.panel import Panel
-from kitecast.series.placing import Rows, place
+from kitecast.series.reader.cells import Cells, distinct_names, is_filled, matches
+from kitecast.series.reader.context import Context
+from kitecast.series.reader.duplicates import merge_duplicates
+from kitecast.series.reader.formats.detect import open_cells
+from kitecast.series.reader.layouts import find_series_column, unfold_series, unfold_times
+from kitecast.series.reader.numbers import read_values
+from kitecast.series.reader.times.columns import find_time_columns, join_am_pm, spare_time_columns
+from kitecast.series.reader.times.placing import Rows, place
+from kitecast.series.reader.times.rows import read_times
+from kitecast.series.reader.times.stamps import Stamps
+from kitecast.series.reader.times.steps import snap, stray_time
 from kitecast.series.readings import KEYS, SERIES, TIME, Readings
-from kitecast.series.row_times import read_times
-from kitecast.series.stamps import Stamps
-from kitecast.series.steps import snap, stray_time
-from kitecast.series.time_columns import find_time_columns, join_am_pm, spare_time_columns
 from kitecast.series.vocabulary import SUMMARY_WORDS
 from kitecast.types import Mask
 

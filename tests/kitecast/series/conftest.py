@@ -1,10 +1,10 @@
 import pytest
 
 from kitecast.errors import KitecastError
-from kitecast.series.context import Context
 from kitecast.series.export import to_columns
 from kitecast.series.options import ReadOptions
 from kitecast.series.read import read_file
+from kitecast.series.reader.context import Context
 
 
 class Read:

@@ -3,11 +3,11 @@
 import numpy as np
 
 from kitecast.errors import InputError
-from kitecast.series.context import Context
 from kitecast.series.grid import DAY_S, Step
 from kitecast.series.options import TimeNumbers
-from kitecast.series.stamps import Clocks, without_offsets
-from kitecast.series.zones import localize, written_zone
+from kitecast.series.reader.context import Context
+from kitecast.series.reader.times.stamps import Clocks, without_offsets
+from kitecast.series.reader.times.zones import localize, written_zone
 from kitecast.types import Floats, Times
 
 PERIODS_A_DAY = (24, 48, 96, 144, 288, 1440)

@@ -108,3 +108,24 @@ def distinct_names(names: Iterable[str]) -> list[str]:
             name = f"{base}_{copy}"
         taken[name] = None
     return list(taken)
+
+
+def typed_cells(names: list[str], columns: list[pa.Array]) -> Cells:
+    """From a format whose columns have types. The row numbers that pandas saves are left out."""
+    cells = {
+        name: _as_cells(column)
+        for name, column in zip(distinct_names(names), columns, strict=True)
+        if not (name.startswith("__index_level_") and pa.types.is_integer(column.type))
+    }
+    return Cells(cells, np.arange(1, len(columns[0]) + 1 if columns else 1))
+
+
+def _as_cells(column: pa.Array) -> pa.Array:
+    if pa.types.is_floating(column.type):
+        numbers = np.asarray(column.cast(pa.float64()))
+        column = pa.array(numbers, from_pandas=True)
+        if (abs(numbers) > 2**53).any() or not np.array_equal(numbers, numbers.round(), equal_nan=True):
+            return column
+        # Whole numbers may be stamps or ids, which a float would spell as 2.02001e+11.
+        column = column.cast(pa.int64())
+    return trimmed(column.cast(pa.string()))

@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from kitecast.errors import InputError
-from kitecast.series.cells import Cells, distinct, to_floats
-from kitecast.series.context import Context
 from kitecast.series.grid import DAY_S
-from kitecast.series.periods import read_numbered, within_hours
-from kitecast.series.stamps import (
+from kitecast.series.reader.cells import Cells, distinct, to_floats
+from kitecast.series.reader.context import Context
+from kitecast.series.reader.times.columns import WITHIN_DAY, Roles
+from kitecast.series.reader.times.periods import read_numbered, within_hours
+from kitecast.series.reader.times.stamps import (
     Clocks,
     Stamps,
     offset_seconds,
@@ -19,7 +20,7 @@ from kitecast.series.stamps import (
     without_offsets,
     zone_offsets,
 )
-from kitecast.series.time_columns import WITHIN_DAY, Roles
+from kitecast.series.reader.times.zones import site_zone
 from kitecast.series.vocabulary import (
     MONTHS,
     OFFSET_IN_NAME,
@@ -27,7 +28,6 @@ from kitecast.series.vocabulary import (
     names_end,
     words_of,
 )
-from kitecast.series.zones import site_zone
 from kitecast.types import Floats, Times
 
 

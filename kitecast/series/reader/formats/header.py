@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from kitecast.series.cells import NUMBER
-from kitecast.series.dates import is_date, is_number_for_date
 from kitecast.series.options import ReadOptions
+from kitecast.series.reader.cells import NUMBER
+from kitecast.series.reader.times.dates import is_date, is_number_for_date
 from kitecast.series.vocabulary import is_unit, names_time, part_named
 
 FIGURE = re.compile(rf"{NUMBER}|^[-+]?\d[\d.,' ]*$")

@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from kitecast.errors import InputError
-from kitecast.series.cells import PADDING, Cells, distinct_names, is_filled, matches, trimmed
-from kitecast.series.context import Context
-from kitecast.series.header import Header, find_header
 from kitecast.series.limits import check_size
+from kitecast.series.reader.cells import PADDING, Cells, distinct_names, is_filled, matches, trimmed
+from kitecast.series.reader.context import Context
+from kitecast.series.reader.formats.header import Header, find_header
 from kitecast.types import Ints
 
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp932", "cp1252")
@@ -50,7 +50,7 @@ DIALECTS = (
 )
 
 
-def read_delimited(data: bytes, context: Context, encoding: str | None, separator: str | None) -> Cells:
+def delimited_cells(data: bytes, context: Context, encoding: str | None, separator: str | None) -> Cells:
     encoding = encoding or chardet.detect(data, include_encodings=ENCODINGS)["encoding"] or "utf-8"
     try:
         dialect, header = _find_table(data[:HEAD_BYTES].decode(encoding, "ignore"), separator, context)

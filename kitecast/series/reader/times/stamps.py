@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kitecast.errors import InputError
-from kitecast.series.cells import distinct, to_floats
-from kitecast.series.context import Context
-from kitecast.series.dates import DATE, read_dates
 from kitecast.series.grid import DAY_S
+from kitecast.series.reader.cells import distinct, to_floats
+from kitecast.series.reader.context import Context
+from kitecast.series.reader.times.dates import DATE, read_dates
 from kitecast.series.vocabulary import OFFSET, ZONE_HOURS
 from kitecast.types import Floats, Ints, Times
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from kitecast.errors import InputError
-from kitecast.series.context import Context
 from kitecast.series.grid import DAY_S
 from kitecast.series.options import zone_names
+from kitecast.series.reader.context import Context
 from kitecast.types import Floats, Mask, Times
 
 LIKELIEST_ZONES = (

@@ -8,10 +8,10 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from kitecast.errors import InputError
-from kitecast.series.cells import Cells, is_filled, to_floats, trimmed
-from kitecast.series.context import Context
-from kitecast.series.dates import is_date, is_number_for_date
 from kitecast.series.findings import quoted
+from kitecast.series.reader.cells import Cells, is_filled, to_floats, trimmed
+from kitecast.series.reader.context import Context
+from kitecast.series.reader.times.dates import is_date, is_number_for_date
 from kitecast.series.readings import TIME
 from kitecast.series.vocabulary import (
     MONTHS,

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from kitecast.errors import InputError
-from kitecast.series.context import Context
 from kitecast.series.findings import MOST_SPANS, quoted, spans_of
+from kitecast.series.reader.context import Context
 from kitecast.series.readings import SERIES, TIME, Readings, key_ranks
 from kitecast.types import Ints, Times
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from kitecast.series.cells import to_floats
+from kitecast.series.reader.cells import to_floats
 from kitecast.types import Floats, Mask
 
 USUAL = (

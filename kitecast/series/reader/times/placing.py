@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from kitecast.errors import InputError
-from kitecast.series.context import Context
 from kitecast.series.findings import spans_of
 from kitecast.series.grid import DAY_S, Grid, Step
-from kitecast.series.stamps import Stamps
-from kitecast.series.steps import distinct_times, infer_step
-from kitecast.series.zones import localize, site_zone, written_zone, zone_for_offsets
+from kitecast.series.reader.context import Context
+from kitecast.series.reader.times.stamps import Stamps
+from kitecast.series.reader.times.steps import distinct_times, infer_step
+from kitecast.series.reader.times.zones import localize, site_zone, written_zone, zone_for_offsets
 from kitecast.types import Ints, Mask, Times
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from kitecast.errors import InputError
-from kitecast.series.context import Context
 from kitecast.series.findings import spans_of
 from kitecast.series.grid import DAY_S, YEAR_S, Grid, Step
+from kitecast.series.reader.context import Context
 from kitecast.types import Ints, Times
 
 USUAL_STEPS_S = 60 * np.array([1, 2, 3, 5, 10, 15, 20, 30, 60, 120, 180, 240, 360, 480, 720, 1440])

@@ -13,7 +13,7 @@ from kitecast.series.readings import ISSUED, KEYS, SERIES, TIME, Outline, Readin
 from kitecast.types import Json
 
 
-def read_outlook(cells: Json, dataset: Outline) -> Readings:
+def read_forecasts(cells: Json, dataset: Outline) -> Readings:
     """From JSON columns. `issued_at` is one stamp for all rows, or a column."""
     grid, stamps = dataset.grid, cells.get(TIME)
     if isinstance(cells.get(ISSUED), str) and isinstance(stamps, list):

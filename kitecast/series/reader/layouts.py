@@ -8,13 +8,13 @@ import pandas as pd
 import pyarrow as pa
 
 from kitecast.errors import InputError
-from kitecast.series.cells import Cells, distinct
-from kitecast.series.context import Context
 from kitecast.series.findings import quoted
 from kitecast.series.limits import check_size
-from kitecast.series.periods import PERIODS_A_DAY
+from kitecast.series.reader.cells import Cells, distinct
+from kitecast.series.reader.context import Context
+from kitecast.series.reader.times.periods import PERIODS_A_DAY
+from kitecast.series.reader.times.steps import distinct_times
 from kitecast.series.readings import SERIES
-from kitecast.series.steps import distinct_times
 from kitecast.series.vocabulary import MONTHS, names_end, part_named, words_of
 from kitecast.types import Times
 

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kitecast.errors import InputError
-from kitecast.series.cells import Cells, distinct, is_filled, matches, to_floats
-from kitecast.series.context import Context
 from kitecast.series.findings import quoted
-from kitecast.series.sentinels import find_sentinels
+from kitecast.series.reader.cells import Cells, distinct, is_filled, matches, to_floats
+from kitecast.series.reader.context import Context
+from kitecast.series.reader.sentinels import find_sentinels
 from kitecast.series.vocabulary import is_unit
 from kitecast.types import Floats, Mask
 

@@ -8,8 +8,8 @@ from typing import get_args
 import numpy as np
 
 from kitecast.errors import InputError
-from kitecast.series.context import Context
 from kitecast.series.options import DateOrder
+from kitecast.series.reader.context import Context
 from kitecast.series.vocabulary import MONTHS, words_of
 from kitecast.types import Times
 

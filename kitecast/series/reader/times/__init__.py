@@ -1,0 +1,1 @@
+"""From the cells that give a time to a place on a grid."""
