@@ -18,9 +18,9 @@ from app.settings import Settings
 MIGRATION_LOCK = 0x6B697465
 
 
-def migrate(database: Database) -> None:
+def migrate(database: Database, revision: str = "head") -> None:
     with schema_transaction(database) as connection:
-        command.upgrade(_config(connection), "head")
+        command.upgrade(_config(connection), revision)
 
 
 @contextmanager
