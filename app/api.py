@@ -10,6 +10,7 @@ from fastapi_offline import FastAPIOffline
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from app.broker import Broker
+from app.datasets import overview
 from app.datasets import routes as datasets
 from app.db import Database
 from app.et0 import routes as et0
@@ -30,10 +31,12 @@ from app.runoff import routes as runoff
 from app.schedules import routes as schedules
 from app.settings import Settings
 from app.system import routes as system
+from app.web.routes import add_console
 from app.webhooks import routes as webhooks
 
 ROUTERS = [
     datasets.router,
+    overview.router,
     jobs.router,
     models.router,
     live.router,
@@ -73,6 +76,7 @@ def create_app(settings: Settings) -> FastAPI:
     handle_errors(app)
     for router in ROUTERS:
         app.include_router(router)
+    add_console(app)
     amend_document(app)
     return app
 

@@ -31,6 +31,7 @@ from kitecast.series.forecasts import read_forecasts
 from kitecast.series.grid import Step
 from kitecast.series.join import join
 from kitecast.series.options import ReadOptions
+from kitecast.series.overview import overview_of
 from kitecast.series.quality import inspect
 from kitecast.series.read import Upload, read_file
 from kitecast.series.reader.context import Context
@@ -49,7 +50,9 @@ def upload(database: Database, form: UploadForm) -> DatasetChanged:
     settings = DatasetSettings(options=form.reading, read_as=rows.read_as, units=rows.units)
     settings = station.with_station(settings, form, rows.readings.outline)
     change = Change(kind="upload", added=len(rows.readings), findings=tuple(rows.findings))
-    return _start(database, form.name, rows, settings, change, dry_run=form.dry_run)
+    reply = _start(database, form.name, rows, settings, change, dry_run=form.dry_run)
+    reply.overview = overview_of(rows.readings) if form.overview else None
+    return reply
 
 
 def resample_dataset(database: Database, name: str, request: ResampleRequest) -> DatasetChanged:

@@ -113,7 +113,7 @@ def get_rows(
     """A page of JSON columns, with `X-Total-Count` and a `Link` to the next. With `Accept: text/csv`, all of them."""
     found = service.find_version(session, name, version)
     outline = Outline(**found.outline)
-    rows = service.load_rows(session, found, _span(outline, start, end))
+    rows = service.load_rows(session, found, parse_span(outline, start, end))
     if series:
         outline.check_series(series)
         rows = rows.of_series(series)
@@ -157,7 +157,7 @@ def put_forecasts(
 def get_forecasts(session: ReadSession, name: Name, paging: Paging, start: Stamp = None, end: Stamp = None) -> Json:
     """A page of the stored forecasts as JSON columns, by time and then by issue."""
     found = service.find_version(session, name)
-    rows = service.load_outlook(session, found, _span(Outline(**found.outline), start, end))
+    rows = service.load_outlook(session, found, parse_span(Outline(**found.outline), start, end))
     return to_columns(rows.take(slice(paging.offset, paging.offset + paging.limit)))
 
 
@@ -176,7 +176,7 @@ def resample(database: AppDatabase, name: Name, request: ResampleRequest) -> Dat
     return changes.resample_dataset(database, name, request)
 
 
-def _span(outline: Outline, start: str | None, end: str | None) -> list[np.datetime64]:
+def parse_span(outline: Outline, start: str | None, end: str | None) -> list[np.datetime64]:
     bounds = zip((start, end), service.ALL_TIME, strict=True)
     return [outline.grid.parse([stamp])[0] if stamp else farthest for stamp, farthest in bounds]
 

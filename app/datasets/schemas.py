@@ -10,6 +10,7 @@ from app.names import Name
 from kitecast.domains.et0.weather import Source, Station, Variable, WeatherMap
 from kitecast.series.findings import Finding
 from kitecast.series.options import Duration, Label, ReadOptions, from_json
+from kitecast.series.overview import Overview
 from kitecast.series.resample import Rule
 from kitecast.types import Record
 
@@ -56,6 +57,8 @@ class FileOptions(ReadOptions):
 class UploadForm(StationFields, FileOptions):
     file: UploadFile
     name: Name
+    overview: bool = False
+    """Also give the readings, thinned for a chart."""
 
 
 class RowsForm(FileOptions):
@@ -125,6 +128,7 @@ class DatasetChanged(DatasetDetail):
     dry_run: bool
     preview: dict[str, list[Any]]
     """The first of the rows sent, as they were read."""
+    overview: Overview | None = None
 
 
 class ForecastsStored(BaseModel):

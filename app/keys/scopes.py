@@ -20,6 +20,7 @@ _INCLUDED = {scope: set(list(Scope)[: rank + 1]) for rank, scope in enumerate(Sc
 _CALLS: dict[Scope | None, list[str]] = {
     None: [
         r"GET /(health|docs|openapi\.json|static-offline-docs/.+)",
+        r"GET /(console/.+\.(js|css|svg))?",
     ],
     Scope.PREDICT: [
         r"POST /(predict|et0|irrigation|runoff/scores|grassland/[^/]+)",

@@ -14,7 +14,7 @@ from kitecast.errors import InputError, KitecastError
 from tests.support.backends import wait_for
 from tests.support.jobs import refusal
 
-OPEN = {"/health", "/docs", "/openapi.json", "/static-offline-docs"}
+OPEN = {"/", "/console", "/health", "/docs", "/openapi.json", "/static-offline-docs"}
 
 
 def bearer(secret):

@@ -1,0 +1,62 @@
+"""Readings thinned for a chart. Each stretch keeps its lowest and highest, so no spike is lost."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from kitecast.errors import InputError
+from kitecast.series.findings import quoted
+from kitecast.series.grid import Grid
+from kitecast.series.readings import SERIES, Readings
+from kitecast.types import Floats, Record, Times
+
+USUAL_POINTS, MOST_COLUMNS = 2000, 20
+
+
+class Line(Record):
+    timestamp: list[str]
+    value: list[float | None]
+    """A null stands for one or more stretches without a reading."""
+    stretch: int
+    """In steps. At 1, every reading is here."""
+
+
+class Overview(Record):
+    series: str | None
+    columns: dict[str, Line]
+
+
+def overview_of(
+    readings: Readings, columns: Sequence[str] = (), series: str | None = None, points: int = USUAL_POINTS
+) -> Overview:
+    """By default, of the first columns of numbers in the first series."""
+    numeric = [name for name in readings.columns if name not in readings.text_columns]
+    if unknown := [name for name in columns if name not in numeric]:
+        raise InputError("unknown_column", f"There is no column of numbers {quoted(unknown)}. Use {quoted(numeric)}.")
+    if SERIES in readings.frame and len(readings):
+        series = series or readings.frame[SERIES].min()
+        readings = readings.of_series([series])
+    lines = {
+        name: _thin(readings.grid, readings.times, readings.frame[name].to_numpy(), points)
+        for name in columns or numeric[:MOST_COLUMNS]
+    }
+    return Overview(series=series, columns=lines)
+
+
+def _thin(grid: Grid, times: Times, values: Floats, points: int) -> Line:
+    seen = ~np.isnan(values)
+    times, values = times[seen], values[seen]
+    if not len(times):
+        return Line(timestamp=[], value=[], stretch=1)
+    steps = grid.steps_between(times[0], times)
+    stretch = 1 if len(times) <= points else math.ceil((steps[-1] + 1) / (points // 2))
+    stretches = pd.Series(values).groupby(steps // stretch)
+    kept = np.unique(np.concatenate([[0, len(times) - 1], stretches.idxmin(), stretches.idxmax()]))
+    breaks = np.flatnonzero(np.diff(steps[kept] // stretch) > 1)
+    after = [grid.times(time, 1, stretch)[0] for time in times[kept[breaks]]]
+    stamps = grid.format(np.insert(times[kept], breaks + 1, after))
+    return Line(
+        timestamp=stamps, value=np.insert(values[kept].astype(object), breaks + 1, None).tolist(), stretch=stretch
+    )
