@@ -4,15 +4,18 @@ import argparse
 import statistics
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import httpx
 import numpy as np
 import orjson
 import pandas as pd
+import psutil
 
 from kitecast.inference import Predictor
 from kitecast.types import Json
@@ -52,10 +55,10 @@ def server(*options: object, folder: Path | None = None, **environment: str) -> 
         running.process.wait()
 
 
-def generated(days: int, steps_a_day: int, seed: int = 0) -> pd.DataFrame:
-    """Load and its daily weather, from the start of 2024."""
+def generated(days: int, steps_a_day: int, seed: int = 0, start: object = "2024-01-01") -> pd.DataFrame:
+    """Load and its daily weather."""
     rng, count = np.random.default_rng(seed), days * steps_a_day
-    times = pd.date_range("2024-01-01", periods=count, freq=pd.Timedelta(days=1) / steps_a_day)
+    times = pd.date_range(start, periods=count, freq=pd.Timedelta(days=1) / steps_a_day)
     mean = (20 - 8 * np.cos(np.arange(days) / 58) + rng.normal(0, 2, days)).repeat(steps_a_day)
     humidity, rainfall = rng.uniform(40, 95, days), rng.gamma(0.3, 10, days)
     weather = [mean + 4, mean - 4, mean, humidity.repeat(steps_a_day), rainfall.repeat(steps_a_day)]
@@ -120,6 +123,30 @@ def milliseconds(call: Callable[[], object]) -> float:
 
 def median_ms(call: Callable[[], object], repeats: int) -> float:
     return statistics.median(milliseconds(call) for _ in range(repeats))
+
+
+@contextmanager
+def sampled(measure: Callable[[], float], pause_s: float = 0.005) -> Iterator[list[float]]:
+    """What `measure` gives at the start of the block, and again and again during it."""
+    samples, stop = [measure()], threading.Event()
+
+    def keep_sampling() -> None:
+        while not stop.wait(pause_s):
+            samples.append(measure())
+
+    with ThreadPoolExecutor(1) as pool:
+        sampling = pool.submit(keep_sampling)
+        try:
+            yield samples
+        finally:
+            stop.set()
+        sampling.result()
+
+
+def resident_mb(process: psutil.Process) -> float:
+    with suppress(psutil.NoSuchProcess):
+        return process.memory_info().rss / 2**20
+    return 0
 
 
 def print_table(header: list[str], rows: Iterable[Iterable[object]]) -> None:

@@ -34,13 +34,14 @@ JOB = QUICK | {
 }
 WHOLE_LINEUP = {"ensemble": {"method": "mean"}}
 STORED = {"model": "town", "issued_at": ROWS.timestamp.iloc[-6], "archive": False}
-READS = """
-    /datasets /datasets/town /datasets/town/versions /datasets/town/rows /datasets/town/rows?version=1
-    /datasets/town/forecasts /jobs/1 /jobs/1/trials /jobs/3/trials /jobs/4/trials /models /models/town@1
-    /models/town@candidate /models/town/versions /models/town/promotions /models/town@1/report /models/town@1/holdout
-    /models/town@1/forecasts /models/town@1/live /models/town@1/status /schedules /schedules/monthly/runs /webhooks
-    /webhooks/1/deliveries
-""".split()
+READS = {
+    "/datasets": ["", "/town", "/town/versions", "/town/rows", "/town/rows?version=1", "/town/forecasts"],
+    "/jobs": ["/1", "/1/trials", "/3/trials", "/4/trials"],
+    "/models": ["", "/town@candidate", "/town/versions", "/town/promotions"],
+    "/models/town@1": ["", "/report", "/holdout", "/forecasts", "/live", "/status"],
+    "/schedules": ["", "/monthly/runs"],
+    "/webhooks": ["", "/1/deliveries"],
+}
 PREDICTIONS = [PREDICTION, PREDICTION | {"model": "town@candidate"}, STORED]
 
 
@@ -93,7 +94,7 @@ def main():
             fill(http, receiver)
             said = {
                 "headers": headers,
-                "reads": {path: ok(http.get(path)) for path in READS},
+                "reads": {root + path: ok(http.get(root + path)) for root in READS for path in READS[root]},
                 "predictions": [(request, ok(http.post("/predict", json=request))) for request in PREDICTIONS],
             }
         with closing(sqlite3.connect(settings.database_file)) as connection:
