@@ -1,27 +1,24 @@
-"""The errors that only a service has. The rest are in kitecast.errors."""
+"""The errors that a service raises. Those that a client also meets by name are defined in kitecast.errors."""
 
-from kitecast.errors import KitecastError
+from kitecast.errors import AuthError, ConflictError, NotFoundError, UnavailableError
+
+__all__ = [
+    "ConflictError",
+    "ForbiddenError",
+    "NotFoundError",
+    "OverloadedError",
+    "UnauthorizedError",
+    "UnavailableError",
+]
 
 
-class UnauthorizedError(KitecastError):
+class UnauthorizedError(AuthError):
     status = 401
 
 
-class ForbiddenError(KitecastError):
+class ForbiddenError(AuthError):
     status = 403
 
 
-class NotFoundError(KitecastError):
-    status = 404
-
-
-class ConflictError(KitecastError):
-    status = 409
-
-
-class OverloadedError(KitecastError):
+class OverloadedError(UnavailableError):
     status = 429
-
-
-class UnavailableError(KitecastError):
-    status = 503

@@ -23,6 +23,24 @@ class TooLargeError(KitecastError):
     status = 413
 
 
+class AuthError(KitecastError):
+    """The caller has no key, or not the right one."""
+
+    status = 401
+
+
+class NotFoundError(KitecastError):
+    status = 404
+
+
+class ConflictError(KitecastError):
+    status = 409
+
+
+class UnavailableError(KitecastError):
+    status = 503
+
+
 class NoForecastError(KitecastError):
     """The request is right, but the stored data or the model cannot answer it now."""
 

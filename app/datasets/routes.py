@@ -18,6 +18,8 @@ from app.datasets.schemas import (
     DatasetChanged,
     DatasetColumnsChanged,
     DatasetDetail,
+    DatasetOptions,
+    DatasetSettings,
     DatasetSummary,
     ForecastsStored,
     JoinForm,
@@ -72,6 +74,14 @@ def list_datasets(session: ReadSession, paging: Paging) -> Page[DatasetSummary]:
 @router.get("/{name}")
 def get_dataset(session: ReadSession, name: Name, version: VersionNumber = None) -> DatasetDetail:
     return service.describe(session, service.find_version(session, name, version))
+
+
+@router.get("/{name}/options")
+def get_options(session: ReadSession, name: Name, version: VersionNumber = None) -> DatasetOptions:
+    """How its files are read. No rows are loaded."""
+    found = service.find_version(session, name, version)
+    settings = DatasetSettings(**found.settings).model_dump(exclude_none=True)
+    return DatasetOptions.model_validate(found.outline | settings)
 
 
 @router.patch("/{name}")

@@ -122,6 +122,19 @@ class DatasetDetail(DatasetSummary):
     """Each key is an option that overrides it."""
 
 
+class DatasetOptions(BaseModel):
+    """What it takes to read another file as an append would."""
+
+    step: str
+    timezone: str | None
+    columns: list[str]
+    text_columns: list[str]
+    units: dict[str, str]
+    options: dict[str, Any]
+    """Those that were given at upload."""
+    read_as: dict[str, Any]
+
+
 class DatasetChanged(DatasetDetail):
     added: int
     updated: int

@@ -25,6 +25,7 @@ _CALLS: dict[Scope | None, list[str]] = {
     Scope.PREDICT: [
         r"POST /(predict|et0|irrigation|runoff/scores|grassland/[^/]+)",
         r"(GET|POST) /v2(/.+)?",
+        r"GET /datasets/[^/]+/options",
         r"GET /(status|metrics|example\.csv|irrigation/crops|models(/[^/]+(/status)?)?)",
     ],
     Scope.WRITE: [
