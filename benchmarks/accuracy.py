@@ -11,7 +11,7 @@ from uuid import uuid4
 import numpy as np
 import pandas as pd
 
-from kitecast.client import Client
+from kitecast import Client
 from kitecast.training.metrics import scores
 
 LEVELS = [tenth / 10 for tenth in range(1, 10)]
@@ -87,17 +87,17 @@ def measure(client: Client, case: Case, data: Path, budget: int) -> dict:
     name, future, past = f"accuracy-{uuid4().hex[:8]}", case.future.split(), case.past.split()
     rows = pd.read_csv(data / case.file, usecols=["timestamp", case.target, *future, *past])
     known = rows[rows["timestamp"] < case.test_from]
-    client.upload(name, case.file, known.to_csv(index=False).encode(), **({"timezone": case.zone} if case.zone else {}))
+    client.upload(name, known, timezone=case.zone)
     job = {"dataset": name, "kind": case.kind, "target": case.target, "horizon": case.horizon, "quantiles": LEVELS}
     job |= {"future_covariates": future, "past_covariates": past, "holidays": case.holidays, "time_budget_s": budget}
-    list(client.follow(client.submit(job)["id"]))
+    client.train(**job)
 
     lookback, cells = client.model(name)["contract"]["lookback"], rows.astype(object).where(rows.notna(), None)
     actual, quantiles = [], []
     for origin in range(len(known), len(rows) - case.horizon + 1, case.every)[: case.count]:
         ahead = slice(origin, origin + case.horizon)
         history, weather = cells[origin - lookback : origin], cells[ahead][["timestamp", *future]]
-        answer = client.predict(name, history.to_dict("list"), weather.to_dict("list") if future else None)
+        answer = client.predict_json(name, history.to_dict("list"), weather.to_dict("list") if future else None)
         actual.append(rows[case.target][ahead])
         quantiles.append(np.transpose(list(answer["quantiles"].values())))
     bands = np.array(quantiles)

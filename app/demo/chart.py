@@ -1,7 +1,6 @@
 """The demo's picture: the forecast, and below it how the model did on data that it had not seen."""
 
 import re
-from io import BytesIO
 from pathlib import Path
 
 import matplotlib
@@ -11,7 +10,6 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
 
 from kitecast.inference.contract import Contract
-from kitecast.series.grid import Grid
 from kitecast.types import Json
 
 INK, BLUE, GREY = "#22272e", "#1f6feb", "#9aa1a9"
@@ -19,21 +17,21 @@ FEWEST_STEPS_SHOWN, HORIZONS_SHOWN = 60, 7
 CHINESE_FONT = re.compile("CJK SC|WenQuanYi|YaHei|PingFang")
 
 
-def save_chart(path: Path, title: str, model: Json, history: Json, forecast: pd.DataFrame, holdout: bytes) -> None:
+def save_chart(
+    path: Path, title: str, model: Json, history: pd.DataFrame, forecast: pd.DataFrame, holdout: pd.DataFrame
+) -> None:
     contract = Contract.model_validate(model["contract"])
     shown = max(FEWEST_STEPS_SHOWN, HORIZONS_SHOWN * contract.horizon)
-    past = pd.DataFrame(
-        {"actual": history[contract.target]}, _local(contract.grid, history["timestamp"]), dtype=float
-    ).tail(shown)
-    ahead = forecast.set_index(_local(contract.grid, forecast.index.tolist()))
-    tested = _first_forecasts(pd.read_parquet(BytesIO(holdout)), contract.grid).tail(shown)
+    past, ahead, tested = (
+        rows.tz_localize(None) for rows in (history.tail(shown), forecast, _first_forecasts(holdout).tail(shown))
+    )
 
     fonts = ["DejaVu Sans", *sorted(name for name in get_font_names() if CHINESE_FONT.search(name))]
     with matplotlib.rc_context({"font.family": fonts, "text.parse_math": False, "date.converter": "concise"}):
         figure = Figure(figsize=(11, 7), layout="constrained")
         figure.suptitle(title, fontsize=14)
         above, below = figure.subplots(2)
-        above.plot(past["actual"], color=INK, linewidth=1.2, label="actual")
+        above.plot(past[contract.target], color=INK, linewidth=1.2, label="actual")
         _draw_forecast(above, ahead, contract, f"The next {contract.horizon} steps")
         below.plot(tested["naive"], color=GREY, linewidth=1, linestyle="--", label="naive")
         below.plot(tested["actual"], color=INK, linewidth=1.2, label="actual")
@@ -54,12 +52,7 @@ def _draw_forecast(axes: Axes, rows: pd.DataFrame, contract: Contract, title: st
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
 
-def _local(grid: Grid, stamps: list[str]) -> pd.Index:
-    return pd.Index(grid.local(grid.parse(stamps)))
-
-
-def _first_forecasts(holdout: pd.DataFrame, grid: Grid) -> pd.DataFrame:
+def _first_forecasts(holdout: pd.DataFrame) -> pd.DataFrame:
     """Where forecasts overlap, the earliest. The latest would show only the short leads, which are the easy ones."""
-    rows = holdout.drop_duplicates("timestamp").reset_index(drop=True)
-    rows = rows.loc[: rows["actual"].last_valid_index()]
-    return rows.set_index(_local(grid, rows["timestamp"].tolist()))
+    rows = holdout[~holdout.index.duplicated()].sort_index()
+    return rows.loc[: rows["actual"].last_valid_index()]

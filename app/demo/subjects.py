@@ -1,7 +1,9 @@
 """What the demo forecasts."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+
+import pandas as pd
 
 from app import examples
 from kitecast.types import Json
@@ -10,19 +12,17 @@ from kitecast.types import Json
 @dataclass(frozen=True)
 class Subject:
     label: str
-    filename: str
-    content: bytes
+    table: pd.DataFrame | Path
     job: Json
-    upload_options: dict[str, str] = field(default_factory=dict)
+    timezone: str | None = None
     future: Json | None = None
-    """The future covariates of the steps that follow the file."""
+    """The future covariates of the steps that follow the table."""
 
 
 def generated(horizon: int) -> Subject:
     return Subject(
         label="GENERATED DATA: a made-up town's hourly load, in MW",
-        filename="generated.csv",
-        content=examples.generated_csv(),
+        table=examples.generated_load(),
         job={"kind": "load", "target": "load", "horizon": horizon, "future_covariates": ["temperature"]},
         future=examples.generated_future(horizon),
     )
@@ -30,10 +30,5 @@ def generated(horizon: int) -> Subject:
 
 def from_file(path: Path, target: str, horizon: int, timezone: str | None, holidays: str | None) -> Subject:
     """The target alone: nothing says which other columns would be known ahead."""
-    return Subject(
-        label=f"{path.name}: {target}",
-        filename=path.name,
-        content=path.read_bytes(),
-        job={"target": target, "horizon": horizon} | ({"holidays": holidays} if holidays else {}),
-        upload_options={"timezone": timezone} if timezone else {},
-    )
+    job = {"target": target, "horizon": horizon} | ({"holidays": holidays} if holidays else {})
+    return Subject(f"{path.name}: {target}", path, job, timezone)

@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field, ValidationError
 
 from app.predict.schemas import PredictRequest
 from app.predict.service import to_json
-from app.predict.table import columns_of
 from app.problems import invalid_request
 from kitecast.errors import InputError
+from kitecast.inference.columns import columns_of
 from kitecast.inference.contract import Contract
 from kitecast.types import Json
 

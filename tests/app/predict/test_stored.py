@@ -7,7 +7,6 @@ from fastapi.testclient import TestClient
 
 from app.api import create_app
 from app.predict import tails
-from kitecast.client import Client
 from tests.support.desk import ZONE, gated, reasons, rows, stamp
 from tests.support.jobs import ok, refusal
 
@@ -194,9 +193,3 @@ def test_labels_are_matched_to_those_of_training(site):
     reply = ok(site.ask("2025-06-10T07:00"))
     assert reply["forecast"][:2] == pytest.approx([LAST + 20, LAST])
     assert "'hail'" in reply["warnings"][0]
-
-
-def test_the_client_needs_no_history(ready, client):
-    with Client() as own:
-        own._http.send = lambda request, **_: client.post(request.url.path, content=request.content)
-        assert own.predict("site", issued_at="2025-06-10T06:00") == ok(ready.ask())

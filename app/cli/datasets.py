@@ -1,0 +1,66 @@
+"""The commands for datasets."""
+
+from typing import Annotated, Any
+
+import typer
+
+from app.cli.output import cell, show, show_list, show_table
+from app.cli.remote import AsJson, File, Key, ReadOptions, Url, connected, read_options
+
+commands = typer.Typer()
+
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show how the file is read, and store nothing.")]
+
+
+@commands.command()
+def upload(
+    name: str,
+    file: File,
+    timezone: Annotated[str | None, typer.Option(help="The site's zone, such as Asia/Shanghai.")] = None,
+    option: ReadOptions = None,
+    dry_run: DryRun = False,
+    url: Url = None,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a dataset of a CSV, Excel, Parquet or JSON file."""
+    options = read_options(option, timezone=timezone, dry_run=dry_run or None)
+    with connected(url, key, as_json) as client:
+        _show_change(client.upload(name, file, **options), as_json)
+
+
+@commands.command()
+def append(
+    name: str,
+    file: File,
+    option: ReadOptions = None,
+    dry_run: DryRun = False,
+    url: Url = None,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add a file's rows to a dataset, or correct stored ones."""
+    options = read_options(option, dry_run=dry_run or None)
+    with connected(url, key, as_json) as client:
+        _show_change(client.append(name, file, **options), as_json)
+
+
+@commands.command()
+def datasets(url: Url = None, key: Key = None, as_json: AsJson = False) -> None:
+    """List the datasets."""
+    with connected(url, key, as_json) as client:
+        columns = "name version rows step timezone start end columns"
+        show_list(client.datasets(), as_json, columns, "There are no datasets. `kitecast upload` makes one.")
+
+
+def _show_change(dataset: dict[str, Any], as_json: bool) -> None:
+    if dataset["dry_run"] and not as_json:
+        show_table(dataset["preview"])
+    lines = [
+        "{name}, version {version}: {added:,} rows added and {updated:,} updated.".format_map(dataset),
+        "It has {rows:,} rows at a step of {step}, from {start} to {end}.".format_map(dataset),
+        *(f"{name.title()}: {cell(dataset[name])}" for name in ("timezone", "columns", "series") if dataset[name]),
+    ]
+    if dataset["dry_run"]:
+        lines += [f"Read as: {cell(dataset['read_as'])}", "This was a dry run. Nothing was stored."]
+    show(dataset, as_json, *lines)

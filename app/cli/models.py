@@ -1,0 +1,63 @@
+"""The commands for models."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.cli.output import show, show_list
+from app.cli.remote import AsJson, Key, Ref, Url, connected
+
+COLUMNS = "name version aliases dataset created_at metrics.mae metrics.skill metrics.coverage"
+
+commands = typer.Typer()
+
+
+@commands.command()
+def models(url: Url = None, key: Key = None, as_json: AsJson = False) -> None:
+    """List each model's production version."""
+    with connected(url, key, as_json) as client:
+        show_list(client.models(), as_json, COLUMNS, "There are no models. `kitecast train` makes one.")
+
+
+@commands.command()
+def versions(name: str, url: Url = None, key: Key = None, as_json: AsJson = False) -> None:
+    """List a model's versions, newest first."""
+    with connected(url, key, as_json) as client:
+        show_list(client.versions(name), as_json, COLUMNS, f"{name} has no versions.")
+
+
+@commands.command()
+def promote(
+    name: str,
+    version: int,
+    alias: Annotated[str, typer.Option(help="The alias to move.")] = "production",
+    url: Url = None,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Put a version into production, with no comparison."""
+    with connected(url, key, as_json) as client:
+        show(client.promote(name, version, alias), as_json, f"{name}@{alias} is now version {version}.")
+
+
+@commands.command()
+def rollback(name: str, url: Url = None, key: Key = None, as_json: AsJson = False) -> None:
+    """Undo a model's latest promotion."""
+    with connected(url, key, as_json) as client:
+        serving = client.rollback(name)
+        show(serving, as_json, f"{name}@production is now version {serving['version']}.")
+
+
+@commands.command()
+def download(
+    ref: Ref,
+    output: Annotated[Path, typer.Option(help="The file, or a folder for NAME-VERSION.onnx.")] = Path(),
+    url: Url = None,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Save a model's ONNX file, and print its path."""
+    with connected(url, key, as_json) as client:
+        path = str(client.download(ref, output))
+        show({"path": path}, as_json, path)

@@ -1,0 +1,75 @@
+"""Results go to stdout, and everything else to stderr. Users' text reaches a terminal only as text."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from kitecast.text import printable
+
+UNFOLDED = 100_000
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def show_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def show(result: Any, as_json: bool, *lines: str) -> None:
+    """`result` for a script, or `lines` for a person."""
+    if as_json:
+        show_json(result)
+    else:
+        print(*map(printable, lines), sep="\n")
+
+
+def show_list(items: Sequence[Mapping[str, Any]], as_json: bool, columns: str, if_empty: str) -> None:
+    """`columns` names fields of the items, with a dot for one within another."""
+    if as_json:
+        show_json(items)
+    elif items:
+        show_table({name.rpartition(".")[2]: [_field(item, name) for item in items] for name in columns.split()})
+    else:
+        say(if_empty)
+
+
+def show_table(columns: Mapping[str, Sequence[Any]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False)
+    for name, values in columns.items():
+        is_numeric = any(type(value) in (int, float) for value in values)
+        table.add_column(Text(printable(name)), justify="right" if is_numeric else "left", overflow="fold")
+    for row in zip(*columns.values(), strict=True):
+        table.add_row(*(Text(cell(value)) for value in row))
+    # Rows stay whole in a pipe, where each is one line for grep.
+    Console(width=None if sys.stdout.isatty() else UNFOLDED).print(table)
+
+
+def cell(value: Any) -> str:
+    if isinstance(value, dict):
+        return " ".join(f"{printable(name)}={cell(one)}" for name, one in value.items())
+    if isinstance(value, list):
+        return _some([cell(one) for one in value])
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+    return "" if value is None else printable(str(value))
+
+
+def _some(names: Iterable[str], most: int = 8) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def _field(item: Any, name: str) -> Any:
+    for part in name.split("."):
+        item = item.get(part)
+    return f"{datetime.fromisoformat(item).astimezone():%F %R}" if item and name.endswith("_at") else item

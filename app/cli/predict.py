@@ -1,0 +1,68 @@
+"""`kitecast predict`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from app.cli.output import show_json, show_table
+from app.cli.remote import AsJson, Exit, Fields, Key, ReadOptions, Ref, Url, connected, read_options, request_fields
+
+commands = typer.Typer()
+
+
+def _file(about: str) -> Any:
+    return typer.Option(exists=True, dir_okay=False, help=about)
+
+
+@commands.command()
+def predict(
+    ref: Ref,
+    history: Annotated[Path | None, _file("The latest readings.  [default: the model's dataset]")] = None,
+    future: Annotated[Path | None, _file("The future covariates of the steps that follow.")] = None,
+    horizon: Annotated[int | None, typer.Option(help="Fewer steps than the model's.")] = None,
+    day: Annotated[str | None, typer.Option(help="tomorrow or a date: all of that day.")] = None,
+    issued_at: Annotated[
+        str | None, typer.Option(help="As of this time, or `end` for the dataset's last reading.  [default: now]")
+    ] = None,
+    option: ReadOptions = None,
+    field: Fields = None,
+    output: Annotated[Path | None, typer.Option(dir_okay=False, help="Write the CSV to this file.")] = None,
+    url: Url = None,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Forecast: a table on a terminal, and otherwise CSV.
+
+    A degraded forecast is given too, and the exit code is then 10.
+    """
+    if option and not (history or future):
+        raise typer.BadParameter("It says how to read --history or --future. Name a file.", param_hint="--option")
+    fields = request_fields(field, horizon=horizon, day=day, issued_at=issued_at)
+    with connected(url, key, as_json) as client:
+        reply = client.predict_json(ref, history, future, options=read_options(option), **fields)
+        if output:
+            output.write_bytes(_csv(reply))
+        if as_json:
+            show_json(reply)
+        elif not output:
+            _show(reply)
+    if reply["degraded"]:
+        raise typer.Exit(Exit.DEGRADED)
+
+
+def _show(reply: dict[str, Any]) -> None:
+    from kitecast.inference.columns import columns_of
+
+    if sys.stdout.isatty():
+        columns = columns_of(reply)
+        show_table(columns | {"degraded": columns["degraded"].tolist()})
+    else:
+        sys.stdout.buffer.write(_csv(reply))
+
+
+def _csv(reply: dict[str, Any]) -> bytes:
+    from app.predict.table import to_csv
+
+    return to_csv(reply)

@@ -1,0 +1,131 @@
+"""A request's `history` and `future`, cut from a whole DataFrame or file by the reader that the server uses."""
+
+import math
+from collections.abc import Callable, Sequence
+from datetime import date
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+import pandas as pd
+from pydantic import ValidationError
+
+from kitecast.client import frames
+from kitecast.client.notices import warn
+from kitecast.errors import InputError
+from kitecast.inference.contract import Contract
+from kitecast.series import amend
+from kitecast.series.export import to_columns
+from kitecast.series.findings import quoted
+from kitecast.series.grid import DAY_S, Grid, Step
+from kitecast.series.options import ReadOptions
+from kitecast.series.read import Upload, read_file
+from kitecast.series.reader.context import Context
+from kitecast.series.readings import SERIES, TIME, Outline, Readings
+from kitecast.types import Json, Times
+
+
+class Inputs:
+    """`dataset` fetches GET /datasets/{name}/options, by which files are read. `options` override those."""
+
+    def __init__(self, contract: Contract, options: Json | None, dataset: Callable[[], Json] = dict) -> None:
+        self._contract, self._options, self._fetch_dataset = contract, _read_options(options or {}), dataset
+
+    def tables(self, history: Any, future: Any, horizon: int | None) -> Json:
+        """A table that is already in the API's form, a dict, is left as it is."""
+        contract, tables, end = self._contract, {"history": history, "future": future}, None
+        if not isinstance(history, dict | None):
+            grid = Grid(Step.parse(contract.derived.step), contract.timezone) if contract.derived else contract.grid
+            rows = self._read("history", history, contract.history_columns, grid)
+            count = contract.lookback if grid == contract.grid else _logger_rows(contract, grid)
+            tables["history"] = _on_every_step(rows, _span(rows)[-count:])
+            end = _last_whole_step(contract.grid, grid, rows.times[-1])
+        if not isinstance(future, dict | None):
+            rows = self._read("future", future, contract.future_columns, contract.grid)
+            times = _span(rows)
+            if end is not None and times[-1] > end:
+                times = times[times > end][: contract.gap + (horizon or contract.horizon)]
+            tables["future"] = to_columns(rows) if history is None else _on_every_step(rows, times)
+        return {name: table for name, table in tables.items() if table is not None}
+
+    def _read(self, name: str, table: Any, columns: Sequence[str], grid: Grid) -> Readings:
+        """Only the model's columns. The forecast's own checks refuse a table that lacks one."""
+        wanted = [TIME, SERIES, *columns]
+        try:
+            if isinstance(table, str | PathLike):
+                upload = self._read_file(Path(table).read_bytes(), grid)
+            elif TIME in (frame := frames.flattened(table)):
+                cells = orjson.dumps(frames.to_cells(frame.filter(wanted) if {*columns} & {*frame} else frame))
+                upload = amend.read_json_rows(cells, ReadOptions(), self._outline(grid, {}), ReadOptions())
+            else:
+                upload = self._read_file(frames.to_parquet(frame), grid)
+        except InputError as error:
+            raise InputError(error.code, f"In {name}: {error.detail}") from None
+        warn(f"In {name}: {finding.detail}" for finding in upload.findings if finding.column in (None, *wanted))
+        if columns and not {*columns} & {*(found := upload.readings.columns)}:
+            raise InputError("missing_column", f"{name} has {quoted(found)}, but the model takes {quoted(columns)}.")
+        return Readings(grid, upload.readings.frame.filter(wanted))
+
+    def _read_file(self, content: bytes, grid: Grid) -> Upload:
+        dataset = self._dataset
+        outline = self._outline(grid, dataset)
+        options = amend.options_for(self._options, ReadOptions(**dataset.get("options", {})), outline)
+        upload = read_file(content, Context(options, outline, ReadOptions(**dataset.get("read_as", {}))))
+        amend.merge_units(dataset.get("units", {}), upload.units, upload.readings)
+        return upload
+
+    @cached_property
+    def _dataset(self) -> Json:
+        return self._fetch_dataset()
+
+    def _outline(self, grid: Grid, dataset: Json) -> Outline:
+        contract = self._contract
+        on_grid = int(grid.parse([contract.trained_until or f"{date.today():%Y-%m}-01"])[0].astype(int))
+        return Outline(
+            step=str(grid.step),
+            timezone=grid.timezone,
+            first=on_grid,
+            last=on_grid,
+            rows=0,
+            columns=(*contract.history_columns, *contract.future_columns, *dataset.get("columns", ())),
+            text_columns=(*contract.categories, *dataset.get("text_columns", ())),
+            series=contract.series,
+        )
+
+
+def _read_options(options: Json) -> ReadOptions:
+    try:
+        return ReadOptions(**options)
+    except ValidationError as error:
+        complaints = (f"{each['loc'][0]!r:.60} is {each['input']!r:.60}: {each['msg']}" for each in error.errors())
+        raise InputError("invalid_request", f"The option {'; '.join(complaints)}.") from None
+
+
+def _span(rows: Readings) -> Times:
+    """Every step from the first row to the last."""
+    times = rows.times
+    return rows.grid.times(times[0], int(rows.grid.steps_between(times[0], times[-1])) + 1)
+
+
+def _on_every_step(rows: Readings, times: Times) -> Json:
+    """JSON columns with a row for each of `times` and each series, and null where the table has none."""
+    keys = pd.DataFrame({TIME: times})
+    if SERIES in rows.frame:
+        keys = keys.merge(rows.frame[[SERIES]].drop_duplicates(), how="cross")
+    frame = keys.merge(rows.between(times[0], times[-1]).frame, how="left", on=rows.keys)
+    return to_columns(Readings(rows.grid, frame))
+
+
+def _logger_rows(contract: Contract, logger: Grid) -> int:
+    """Enough for the lookback's whole days, a day in progress and a clock change."""
+    return math.ceil((contract.lookback + 2) * DAY_S / logger.step.mean_seconds)
+
+
+def _last_whole_step(grid: Grid, own: Grid, last: np.datetime64) -> np.datetime64:
+    """On the model's grid, from the last row on the history's own."""
+    if own == grid:
+        return last
+    return np.datetime64(own.local(own.times(last, 1, 1))[0].astype("M8[D]") - 1, "s")

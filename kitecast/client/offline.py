@@ -1,0 +1,32 @@
+"""A downloaded model, with DataFrames in and out."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from kitecast.client.frames import forecast_frame
+from kitecast.client.inputs import Inputs
+from kitecast.client.notices import warn_of_forecast
+from kitecast.inference import Predictor
+from kitecast.types import Json
+
+Table = pd.DataFrame | str | PathLike[str] | Json
+
+
+class ModelFile:
+    """Forecasts as `Client.predict` does with a `history`, behind the same checks, and needs no server."""
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self._predictor = Predictor(Path(path).read_bytes())
+        self.contract = self._predictor.contract
+
+    def predict(
+        self, history: Table, future: Table | None = None, *, options: Json | None = None, **fields: Any
+    ) -> pd.DataFrame:
+        """The file does not hold the `options` that its dataset was uploaded with. Give them again to read a file."""
+        tables = Inputs(self.contract, options).tables(history, future, fields.get("horizon"))
+        reply = self._predictor.predict(fields | tables)
+        warn_of_forecast(reply)
+        return forecast_frame(reply, self.contract.grid)
