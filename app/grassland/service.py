@@ -7,7 +7,6 @@ import pandas as pd
 
 from app.grassland import schemas
 from app.models.tables import ModelVersion
-from kitecast.domains.et0.calibration import calendar_month
 from kitecast.domains.et0.weather import QUANTITIES, Variable
 from kitecast.domains.grassland.capacity import MOST_BIOMASS, carrying_capacity
 from kitecast.domains.grassland.composites import monthly_means
@@ -17,6 +16,7 @@ from kitecast.domains.grassland.stations import combine_stations
 from kitecast.domains.tables import DAILY, MONTHLY, check_range, to_json
 from kitecast.errors import InputError, TooLargeError
 from kitecast.series.findings import quoted
+from kitecast.series.grid import calendar_month
 from kitecast.types import Floats, Times
 
 MOST_CAPACITIES = 500_000

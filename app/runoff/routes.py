@@ -4,7 +4,7 @@ from fastapi import APIRouter, Body
 
 from app.runoff.schemas import EXAMPLE, RunoffReply, RunoffRequest
 from kitecast.domains.runoff import on_every_step, persistence, score_lead
-from kitecast.domains.tables import MOST_ROWS, check_range, steps_from_first
+from kitecast.domains.tables import MOST_ROWS, check_range
 from kitecast.errors import TooLargeError
 from kitecast.series.grid import Grid, Step
 
@@ -17,7 +17,8 @@ def score_runoff(request: Annotated[RunoffRequest, Body(examples=[EXAMPLE])]) ->
     # Only the spacing matters, so stamps with offsets are compared in UTC and dates as they are written.
     step = Step.parse(request.step)
     grid = Grid(step, None if step.is_dated else "UTC")
-    steps = steps_from_first(request.times(grid), grid).astype(int)
+    times = request.times(grid)
+    steps = grid.steps_between(times[0], times)
     if steps[-1] >= MOST_ROWS:
         raise TooLargeError("too_many_steps", f"The series spans {steps[-1] + 1} steps; the limit is {MOST_ROWS}.")
     observed = on_every_step(request.column("observed", request.observed), steps)

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field
 
 from kitecast.errors import InputError
 from kitecast.series.grid import DAY_S, Grid, Step
-from kitecast.types import Floats, Record, Times
+from kitecast.types import Floats, Mask, Record, Times
 
 DAILY = Grid(Step(DAY_S))
 MONTHLY = Grid(Step(months=1))
@@ -32,9 +32,8 @@ class Timed(Record):
             period = "month" if grid.step.months else "day"
             starts = times.astype("M8[M]" if grid.step.months else "M8[D]")
             self._refuse(starts != times, f"is not the start of a {period}, as a step of {grid.step} needs")
-        steps = steps_from_first(times, grid)
-        self._refuse(steps % 1 != 0, f"is not a whole number of {grid.step} steps after the first")
-        advance = np.diff(steps, prepend=-1)
+        self._refuse(grid.is_off(times[0], times), f"is not a whole number of {grid.step} steps after the first")
+        advance = np.diff(grid.steps_between(times[0], times), prepend=-1)
         self._refuse(advance <= 0, "is not later than the one before. Sort the rows and remove repeats")
         if not gaps:
             self._refuse(advance > 1, f"does not follow the one before by {grid.step}. Send every row")
@@ -48,7 +47,7 @@ class Timed(Record):
             )
         return column
 
-    def _refuse(self, wrong: np.ndarray, reason: str) -> None:
+    def _refuse(self, wrong: Mask, reason: str) -> None:
         if wrong.any():
             raise InputError("bad_timestamp", f"timestamp {self.timestamp[wrong.argmax()]!r:.60} {reason}.")
 
@@ -83,11 +82,6 @@ class Forecast(Timed):
 
     def warnings(self) -> list[str]:
         return ["The forecast is marked as degraded, and all that follows rests on it."] if self.degraded else []
-
-
-def steps_from_first(times: Times, grid: Grid) -> Floats:
-    ticks = times.astype("M8[M]" if grid.step.months else "M8[s]").astype(np.int64)
-    return np.asarray((ticks - ticks[0]) / (grid.step.months or grid.step.seconds))
 
 
 def check_range(name: str, values: Floats, low: float, high: float, unit: str) -> None:

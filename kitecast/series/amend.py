@@ -40,7 +40,7 @@ def read_json_rows(body: bytes, given: ReadOptions, dataset: Outline, precedent:
     if not (is_iso := matches(cells.text(TIME), r"^\d{4}-\d\d(-\d\d([T ]\d\d:\d\d.*)?)?$")).all():
         stamp = cells.quote(int(is_iso.argmin()), [TIME])
         raise InputError("bad_timestamp", f"timestamp {stamp} is not ISO 8601, such as 2025-07-06T14:00:00+02:00.")
-    for name in set(dataset.columns) & set(cells.columns) - set(dataset.text_columns):
+    for name in set(dataset.number_columns) & set(cells.columns):
         is_word = np.isnan(to_floats(cells.columns[name])) & is_filled(cells.columns[name])
         if (wrong := is_word & ~matches(cells.text(name), "^(True|False)$")).any():
             cell = cells.quote(int(wrong.argmax()), [name])

@@ -1,4 +1,4 @@
-"""Rows of forecasts that are stored beside a dataset's readings: reading them, and looking them up."""
+"""Forecasts that are stored beside a dataset's readings: reading them, and looking them up."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ def read_forecasts(cells: Json, dataset: Outline) -> Readings:
     if isinstance(cells.get(ISSUED), str) and isinstance(stamps, list):
         cells = cells | {ISSUED: [cells[ISSUED]] * len(stamps)}
     columns = [name for name in cells if name not in KEYS]
-    numeric = [name for name in dataset.columns if name not in dataset.text_columns]
+    numeric = dataset.number_columns
     if not columns or set(columns) - set(numeric):
         raise InputError(
             "unknown_column",
@@ -33,9 +33,7 @@ def read_forecasts(cells: Json, dataset: Outline) -> Readings:
     for rows in frame.groupby(list(keys)).indices.values():
         times[rows] = grid.parse([table.cells[TIME][row] for row in rows])
         issued[rows] = grid.parse([table.cells[ISSUED][rows[0]]])
-    start = dataset.span[0]
-    steps = grid.steps_between(start, times)
-    if (off := steps == grid.steps_between(start, times - 1)).any():
+    if (off := grid.is_off(dataset.span[0], times)).any():
         raise InputError(
             "off_grid",
             f"timestamp {table.cells[TIME][off.argmax()]!r:.60} lies between the dataset's steps of {grid.step}. Stamp "

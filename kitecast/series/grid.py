@@ -5,13 +5,13 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import lru_cache
+from functools import lru_cache, partial
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from kitecast.errors import InputError
-from kitecast.types import Ints, Times
+from kitecast.types import Ints, Mask, Times
 
 DAY_S = 86_400
 YEAR_S = 31_556_952
@@ -50,6 +50,11 @@ class Step:
         """Whether a stamp is a plain date."""
         return self.seconds % DAY_S == 0
 
+    @property
+    def ticks(self) -> tuple[str, int]:
+        """The numpy unit in which steps are equally long, and that length."""
+        return ("M8[M]", self.months) if self.months else ("M8[s]", self.seconds)
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -75,8 +80,12 @@ class Grid:
 
     def steps_between(self, start: np.datetime64, times: Times | np.datetime64) -> Ints:
         """How many whole steps after `start` each time is."""
-        unit, size = ("M8[M]", self.step.months) if self.step.months else ("M8[s]", self.step.seconds)
+        unit, size = self.step.ticks
         return np.asarray((times.astype(unit) - start.astype(unit)).astype(np.int64) // size)
+
+    def is_off(self, start: np.datetime64, times: Times) -> Mask:
+        """Which times lie between two of the steps that run through `start`."""
+        return np.asarray(self.steps_between(start, times) == self.steps_between(start, times - 1))
 
     def local(self, times: Times) -> Times:
         """What the site's clock shows at each time."""
@@ -138,14 +147,25 @@ class Grid:
         return np.asarray(offsets[np.searchsorted(starts, seconds, side="right") - 1])
 
 
+def calendar_month(times: Times) -> Ints:
+    """0 for January."""
+    return times.astype("M8[M]").astype(np.int64) % 12
+
+
+def day_of_year(times: Times) -> Ints:
+    """0 for the first of January."""
+    return np.asarray((times.astype("M8[D]") - times.astype("M8[Y]")).astype(np.int64))
+
+
+def utc_offset(second: int, zone: ZoneInfo) -> int:
+    """In seconds, at so many seconds after 1970 began."""
+    return int((datetime.fromtimestamp(second, zone).utcoffset() or timedelta()).total_seconds())
+
+
 @lru_cache(maxsize=4096)
 def _offset_changes(timezone: str, years_since_epoch: int) -> list[tuple[int, int]]:
     """(from when, UTC offset) in seconds, for one year. zoneinfo converts single times but lists no changes."""
-    zone = ZoneInfo(timezone)
-
-    def offset(second: int) -> int:
-        return int((datetime.fromtimestamp(second, zone).utcoffset() or timedelta()).total_seconds())
-
+    offset = partial(utc_offset, zone=ZoneInfo(timezone))
     start, stop = years_since_epoch * YEAR_S, (years_since_epoch + 1) * YEAR_S
     changes = [(start, offset(start))]
     for first in range(start, stop, DAY_S):

@@ -11,22 +11,18 @@ from kitecast.errors import InputError
 from kitecast.series.findings import Finding, quoted
 from kitecast.series.options import ReadOptions
 from kitecast.series.panel import Panel
-from kitecast.series.reader.cells import Cells, distinct_names, is_filled, matches
+from kitecast.series.reader.cells import Cells, distinct_names, is_filled
 from kitecast.series.reader.context import Context
+from kitecast.series.reader.dated_rows import dated_rows
 from kitecast.series.reader.duplicates import merge_duplicates
 from kitecast.series.reader.formats.detect import open_cells
 from kitecast.series.reader.layouts import find_series_column, unfold_series, unfold_times
-from kitecast.series.reader.numbers import read_values
 from kitecast.series.reader.times.columns import find_time_columns, join_am_pm, spare_time_columns
 from kitecast.series.reader.times.placing import Rows, place
 from kitecast.series.reader.times.rows import read_times
-from kitecast.series.reader.times.stamps import Stamps
-from kitecast.series.reader.times.steps import snap, stray_time
-from kitecast.series.readings import KEYS, SERIES, TIME, Readings
-from kitecast.series.vocabulary import SUMMARY_WORDS
-from kitecast.types import Mask
-
-LONGEST_FOOTER = 50
+from kitecast.series.reader.times.steps import snap
+from kitecast.series.reader.values import read_values
+from kitecast.series.readings import KEYS, SERIES, TIME, Readings, check_named
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +57,7 @@ def read_cells(cells: Cells, context: Context) -> Upload:
         detail = f"The time comes from {quoted(time_columns)}, so {quoted(spare)} was left out. See `time_columns`."
         context.report("columns_dropped", detail)
     cells = unfold_series(cells.without(spare), list(roles.values()), context)
-    cells, stamps = _dated_rows(cells, read_times(cells, roles, context), time_columns, context)
+    cells, stamps = dated_rows(cells, read_times(cells, roles, context), time_columns, context)
     cells = cells.without(roles.values())
 
     id_column = find_series_column(cells, stamps.wall, context)
@@ -83,53 +79,6 @@ def read_cells(cells: Cells, context: Context) -> Upload:
     layout = context.decided.get("layout") or ("long" if id_column else "single")
     context.decide(timezone=grid.timezone, step=str(grid.step), layout=layout, series_column=id_column)
     return Upload(readings, units, context.read_as, context.findings)
-
-
-def _dated_rows(cells: Cells, stamps: Stamps, time_columns: list[str], context: Context) -> tuple[Cells, Stamps]:
-    """Without blank rows, remarks and footers, and in the order in which they were measured."""
-    wall = stamps.wall
-    is_dated = ~np.isnat(wall)
-    if not is_dated.all():
-        _account_for_undated(cells, is_dated, time_columns, context)
-    rows = np.flatnonzero(is_dated)
-    if (stray := stray_time(wall[rows], context)) is not None:
-        raise InputError(
-            "stray_date",
-            f"{cells.quote(rows[stray], time_columns)} is years away from the other times. Correct or remove it.",
-        )
-    moves = np.diff(wall[rows]).astype(np.int64)
-    if (moves < 0).sum() > 2 * (moves > 0).sum() + 1:
-        rows = rows[::-1]  # Newest first, so of a repeated hour the summer's comes second.
-    elif is_dated.all():
-        return cells, stamps
-    return cells.take(rows), stamps.take(rows)
-
-
-def _account_for_undated(cells: Cells, is_dated: Mask, time_columns: list[str], context: Context) -> None:
-    """Reports the rows that are not data, and refuses one that is."""
-    rows = np.flatnonzero(~is_dated)
-    undated = cells.take(rows)
-    is_blank, has_figure = np.ones(len(rows), bool), np.zeros(len(rows), bool)
-    for name in cells.columns:
-        is_blank &= ~is_filled(undated.columns[name])
-        has_figure |= matches(undated.text(name), r"^[-+]?[\d.,]*\d$") & (name not in time_columns)
-    label = undated.text(time_columns[0])
-    is_remark = matches(undated.text(next(iter(cells.columns))), SUMMARY_WORDS) | matches(label, SUMMARY_WORDS)
-    is_after = undated.lines > cells.lines[is_dated].max(initial=0)
-    is_footer = (
-        is_after & ~matches(label, r"^\d") & (len(np.unique(undated.lines[is_after & ~is_blank])) <= LONGEST_FOOTER)
-    )
-    has_remarks = "separator" in context.decided  # Parquet and JSON hold nothing but data.
-    is_data = has_figure & ~is_remark & ~is_footer if has_remarks else ~is_blank
-    if is_data.any() or not is_dated.any():
-        raise InputError(
-            "bad_timestamp",
-            f"{undated.quote(int(is_data.argmax()), time_columns)} is not a time. Correct it, or give `time_columns`, "
-            "`date_order` or `time_format`.",
-        )
-    if skipped := np.unique(undated.lines[~is_blank]).tolist():
-        detail = f"Rows without a time were skipped as units, remarks or totals: {quoted(skipped)}."
-        context.report("rows_skipped", detail, count=len(skipped))
 
 
 def _ids(cells: Cells, name: str) -> "pd.Series[str]":
@@ -154,7 +103,7 @@ def _values(cells: Cells, context: Context) -> tuple[pd.DataFrame, dict[str, str
         raise InputError("name_taken", f"`rename` gives {clashes[0]!r} a name that is taken. Choose another.")
     frame, written_units = read_values(cells, context)
     given = {names.get(name, name): unit for name, unit in (options.units or {}).items()}
-    if not context.dataset and (unknown := [name for name in given if name not in names.values()]):
-        raise InputError("unknown_column", f"`units` names {quoted(unknown)}, not one of {quoted(names.values())}.")
+    if not context.dataset:
+        check_named("units", given, names.values())
     units = {names[name]: unit for name, unit in (cells.units | written_units).items() if name in names}
     return frame.rename(columns=names), units | given

@@ -1,6 +1,6 @@
 """Rows of readings on a grid: what a file is read into and what a dataset stores."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -43,6 +43,10 @@ class Outline(Record):
     def span(self) -> Times:
         return np.array([self.first, self.last], "M8[s]")
 
+    @property
+    def number_columns(self) -> list[str]:
+        return [name for name in self.columns if name not in self.text_columns]
+
     def check_size(self) -> None:
         steps = int(self.grid.steps_between(self.span[0], self.span)[1]) + 1
         limits.check_size(0, len(self.columns))
@@ -57,8 +61,7 @@ class Outline(Record):
         return self.columns[: len(earlier.columns)] == earlier.columns
 
     def renamed(self, names: Mapping[str, str]) -> "Outline":
-        if unknown := [name for name in names if name not in self.columns]:
-            raise InputError("unknown_column", f"`rename` names {quoted(unknown)}, not one of {quoted(self.columns)}.")
+        check_named("rename", names, self.columns)
         columns = tuple(names.get(name, name) for name in self.columns)
         if taken := [name for name in names.values() if (KEYS + columns).count(name) > 1]:
             raise InputError("name_taken", f"The name {taken[0]!r} is taken. Choose another.")
@@ -144,6 +147,12 @@ class Readings:
                 labels, categories[name] = _codes(self.frame[name])
                 values[codes, steps, position] = np.where(labels < 0, np.nan, labels)
         return Panel(self.grid, times[0], self.columns, values, series, categories)
+
+
+def check_named(option: str, names: Iterable[str], columns: Collection[str]) -> None:
+    """That the columns which an option names exist."""
+    if unknown := [name for name in names if name not in columns]:
+        raise InputError("unknown_column", f"`{option}` names {quoted(unknown)}, not one of {quoted(columns, 40)}.")
 
 
 def key_ranks(keys: pd.DataFrame) -> Ints:

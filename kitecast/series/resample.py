@@ -10,7 +10,7 @@ import pandas as pd
 from kitecast.errors import InputError
 from kitecast.series.findings import MOST_SPANS, Finding, quoted, spans_of
 from kitecast.series.grid import DAY_S, Grid, Step
-from kitecast.series.readings import SERIES, TIME, Readings
+from kitecast.series.readings import SERIES, TIME, Readings, check_named
 from kitecast.series.vocabulary import words_of
 from kitecast.types import Ints, Times
 
@@ -91,8 +91,7 @@ def divides(fine: Step, coarse: Step) -> bool:
 def _check(readings: Readings, step: Step, rules: Mapping[str, Rule]) -> None:
     if not divides(readings.grid.step, step):
         raise InputError("bad_step", f"`step` is {step}, which is not a whole number of {readings.grid.step} steps.")
-    if unknown := [name for name in rules if name not in readings.columns]:
-        raise InputError("unknown_column", f"`rules` names {quoted(unknown)}, not one of {quoted(readings.columns)}.")
+    check_named("rules", rules, readings.columns)
     if wrong := [name for name in readings.text_columns if rules.get(name, "first") not in ("first", "last")]:
         raise InputError("bad_rule", f"Column {wrong[0]!r} holds text, so its rule can only be first or last.")
 

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from kitecast.domains.et0.equations import Air, Sun, dew_point, hargreaves, radiation_index
+from kitecast.series.grid import calendar_month
 from kitecast.types import Floats, Ints, Times
 
 Coefficient = Literal["wind_2m", "dew_point_depression", "krs", "hargreaves"]
@@ -59,8 +60,3 @@ class Evidence:
 def look_up(calibration: Calibration, days: Times) -> dict[Coefficient, Floats]:
     month = calendar_month(days)
     return {name: np.array(by_month, float)[month] for name, by_month in calibration.items()}
-
-
-def calendar_month(times: Times) -> Ints:
-    """0 for January."""
-    return times.astype("M8[M]").astype(np.int64) % 12

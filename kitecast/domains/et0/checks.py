@@ -18,7 +18,9 @@ DAYS_TO_DOUBT = 14
 
 
 @dataclass(frozen=True)
-class Readings:
+class WeatherScreen:
+    """Refuses impossible readings in `weather`, or blanks them there and lists them in `faults`."""
+
     weather: Weather
     times: Times
     grid: Grid

@@ -8,7 +8,7 @@ import numpy as np
 
 from kitecast.domains.et0 import equations
 from kitecast.domains.et0.calibration import Calibration, Coefficient, Evidence, look_up
-from kitecast.domains.et0.checks import Readings
+from kitecast.domains.et0.checks import WeatherScreen
 from kitecast.domains.et0.equations import Air, Sun, first_known
 from kitecast.domains.et0.logger import EXTREMES, daily_weather
 from kitecast.domains.et0.weather import Weather, WeatherMap
@@ -90,20 +90,20 @@ def derive_et0(
     """
     station = weather_map.station
     _check_form(weather_map, grid.step)
-    readings = Readings(weather_map.read(table, grid.step), times, grid, weather_map.columns, faulty_share)
-    readings.check_ranges()
+    screen = WeatherScreen(weather_map.read(table, grid.step), times, grid, weather_map.columns, faulty_share)
+    screen.check_ranges()
     if not grid.step.is_dated:
-        days, weather = daily_weather(times, readings.weather, grid)
+        days, weather = daily_weather(times, screen.weather, grid)
         names = {name: weather_map.columns.get(source, name) for name, (source, _) in EXTREMES.items()}
-        readings = replace(
-            readings, weather=weather, times=days.astype("M8[s]"), grid=DAILY, columns=names | weather_map.columns
+        screen = replace(
+            screen, weather=weather, times=days.astype("M8[s]"), grid=DAILY, columns=names | weather_map.columns
         )
-        readings.check_ranges()
-    times = readings.times
+        screen.check_ranges()
+    times = screen.times
     sun = Sun.on(times + np.timedelta64(14 if grid.step.months else 0, "D"), station.latitude)
-    readings.check_days(station, sun)
+    screen.check_days(station, sun)
 
-    air = Air.measured(readings.weather, station, sun)
+    air = Air.measured(screen.weather, station, sun)
     soil_heat = equations.monthly_soil_heat(times, air.tmean) if grid.step.months else 0
     measured = equations.penman_monteith(air, sun, station.elevation, soil_heat)
     evidence = Evidence.gather(times, air, sun, measured)
@@ -122,12 +122,12 @@ def derive_et0(
     return Et0(
         times,
         et0,
-        readings.weather,
+        screen.weather,
         dead,
         by_hargreaves,
         coefficients,
         evidence,
-        readings.faults + readings.doubts(sun),
+        screen.faults + screen.doubts(sun),
     )
 
 

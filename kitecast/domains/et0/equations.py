@@ -6,6 +6,7 @@ import numpy as np
 from refet import calcs
 
 from kitecast.domains.et0.weather import Station, Variable, Weather
+from kitecast.series.grid import day_of_year
 from kitecast.types import Floats, Times
 
 
@@ -19,9 +20,9 @@ class Sun:
 
     @classmethod
     def on(cls, days: Times, latitude: float) -> "Sun":
-        day_of_year = (days.astype("M8[D]") - days.astype("M8[Y]")).astype(int) + 1
-        sunset = calcs.sunset_hour_angle(np.radians(latitude), calcs.declination(day_of_year))
-        return cls(np.maximum(calcs.ra_daily(np.radians(latitude), day_of_year), 0), 24 / np.pi * sunset)
+        day = day_of_year(days) + 1
+        sunset = calcs.sunset_hour_angle(np.radians(latitude), calcs.declination(day))
+        return cls(np.maximum(calcs.ra_daily(np.radians(latitude), day), 0), 24 / np.pi * sunset)
 
 
 @dataclass(frozen=True)

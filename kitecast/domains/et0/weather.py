@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
@@ -26,6 +26,8 @@ Variable = Literal[
     "pressure",
     "precipitation",
 ]
+Latitude = Annotated[float, Field(ge=-90, le=90)]
+Elevation = Annotated[float, Field(ge=-450, le=9000)]
 Weather = dict[Variable, Floats]
 """In default units, with NaN for a missing value. Radiation, sunshine and rain are per day, whatever the step."""
 
@@ -79,9 +81,9 @@ QUANTITIES: dict[Variable, Quantity] = {
 
 
 class Station(Record):
-    latitude: float = Field(ge=-90, le=90)
+    latitude: Latitude
     """Degrees, negative in the south."""
-    elevation: float = Field(ge=-450, le=9000)
+    elevation: Elevation
     """Metres above sea level."""
     wind_height: float | None = Field(None, ge=0.5, le=100)
     """Metres above the ground. Required with a wind column."""

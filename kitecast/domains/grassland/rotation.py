@@ -14,6 +14,7 @@ RELATIVE_GAP = 0.005
 # They break ties toward spreading the herd thinly.
 COMFORT = ((1.0, 0.1), (0.5, 0.05))
 INFEASIBLE = 2
+"""The status that `scipy.optimize.milp` gives."""
 
 Row = tuple[dict[int, float], float]
 """Coefficients by variable, and the most that their sum may be."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import Field
 
-from kitecast.domains.et0.weather import HUMIDITY, QUANTITIES, TEMPERATURE, Variable
+from kitecast.domains.et0.weather import HUMIDITY, QUANTITIES, TEMPERATURE, Elevation, Latitude, Variable
 from kitecast.types import Floats, Record
 
 EARTH_RADIUS_KM = 6371
@@ -23,9 +23,9 @@ TRUSTED_SPREAD_M = 100
 
 
 class Place(Record):
-    latitude: float = Field(ge=-90, le=90)
+    latitude: Latitude
     longitude: float = Field(ge=-180, le=180)
-    elevation: float = Field(ge=-450, le=9000)
+    elevation: Elevation
     """Metres above sea level."""
 
     def distance_km(self, other: "Place") -> float:

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from kitecast.errors import InputError
-from kitecast.types import Floats, Ints, Record
+from kitecast.types import Floats, Ints, Mask, Record
 
 Kc = Annotated[float, Field(ge=0, le=2)]
 Days = Annotated[int, Field(ge=1, le=1000)]
@@ -51,7 +51,7 @@ class Crop(Record):
         """Positions in STAGES. `age` is 1 on the day of planting."""
         return np.searchsorted(np.cumsum((0, *self.stage_days)), age)
 
-    def in_season(self, age: Ints) -> np.ndarray:
+    def in_season(self, age: Ints) -> Mask:
         return (age >= 1) & (age <= sum(self.stage_days))
 
     def coefficient(self, age: Ints) -> Floats:

@@ -8,9 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kitecast.errors import InputError
-from kitecast.series.findings import quoted
 from kitecast.series.limits import LONGEST_NAME, MOST_COLUMNS
+from kitecast.series.readings import check_named
 from kitecast.types import Floats, Ints, Mask
 
 PADDING = ' \t\r\n"\u00a0\u3000\ufeff\x1a\x00'
@@ -56,10 +55,7 @@ class Cells:
         return replace(self, columns=self.columns | columns)
 
     def require(self, option: str, names: Iterable[str]) -> None:
-        if unknown := [name for name in names if name not in self.columns]:
-            raise InputError(
-                "unknown_column", f"`{option}` names {quoted(unknown)}, but the file has {quoted(self.columns, 40)}."
-            )
+        check_named(option, names, self.columns)
 
     def quote(self, row: int, names: Sequence[str]) -> str:
         """For a message: some cells of a row, and where they are."""

@@ -11,15 +11,17 @@ import pyarrow.compute as pc
 
 from kitecast.errors import InputError
 from kitecast.series.grid import DAY_S
-from kitecast.series.reader.cells import distinct, to_floats
+from kitecast.series.reader.cells import distinct, matches, to_floats
 from kitecast.series.reader.context import Context
 from kitecast.series.reader.times.dates import DATE, read_dates
 from kitecast.series.vocabulary import OFFSET, ZONE_HOURS
 from kitecast.types import Floats, Ints, Times
 
 _UNTIL = r"(?P<until>[\s\x{a0}]+(?:-|\x{2013}|to|bis)[\s\x{a0}]+.*|\s*[~至\x{2013}].*|/\d{4}-.*)?$"
-DATE_AND_CLOCK = rf"(?i)^(?P<date>{DATE})(?P<clock>.*?){_UNTIL}"
-CLOCK_ALONE = rf"(?i)^(?P<clock>.*?){_UNTIL}"
+CLOCK_AND_UNTIL = rf"(?i)^(?P<clock>.*?){_UNTIL}"
+DATE_AND_REST = rf"(?i)^(?P<date>{DATE})(?P<rest>.*)$"
+PADDED_DATE_AND_TIME = r"^((\d{4}[-/.]\d\d[-/.]\d\d|\d\d[-/.]\d\d[-/.]\d{4})[T ]\d.*)?$"
+PADDED_DATE_LENGTH = len("2025-07-06")
 CLOCK = re.compile(
     r"[日月.]?[T\s_,:]*(?P<noon>[上下]午)?\s*"
     r"(?:(?P<hour>\d\d?)(?:(?:[:.h时時点]|(?=\d\d))(?:(?P<minute>\d\d|(?<=\D)\d)分?)?)?"
@@ -73,15 +75,16 @@ def read_stamps(text: pa.Array, column: str, context: Context) -> Stamps:
     cells, rows = distinct(text)
     if stamps := _counted_stamps(cells):
         return stamps.take(rows)
-    parts = pc.extract_regex(cells, DATE_AND_CLOCK)
-    dates, date_rows = distinct(pc.struct_field(parts, "date"))
+    written_dates, rest = _split_after_date(cells)
+    dates, date_rows = distinct(written_dates)
     days = read_dates(dates.to_pylist(), column, context)[date_rows]
-    return Stamps(days, _clocks(parts, blank=0.0)).take(rows)
+    return Stamps(days, read_clocks(rest, blank=0.0)).take(rows)
 
 
-def read_clocks(text: pa.Array) -> Clocks:
+def read_clocks(text: pa.Array, blank: float = np.nan) -> Clocks:
+    """`blank` is the seconds of a cell that gives no time."""
     cells, rows = distinct(text)
-    return _clocks(pc.extract_regex(cells, CLOCK_ALONE), blank=np.nan).take(rows)
+    return _clocks(pc.extract_regex(cells, CLOCK_AND_UNTIL), blank).take(rows)
 
 
 def offset_seconds(text: str) -> float:
@@ -97,6 +100,15 @@ def zone_offsets(abbreviations: Sequence[str]) -> Floats:
     return np.array(
         [offset_seconds(name) if OFFSET.fullmatch(name) else hours.get(name, np.nan) * 3600 for name in names]
     )
+
+
+def _split_after_date(stamps: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Cutting by position is many times faster than capturing with a pattern."""
+    if matches(stamps, PADDED_DATE_AND_TIME).all():
+        cut = PADDED_DATE_LENGTH
+        return pc.utf8_slice_codeunits(stamps, 0, cut), pc.utf8_slice_codeunits(stamps, cut)
+    parts = pc.extract_regex(stamps, DATE_AND_REST)
+    return pc.struct_field(parts, "date"), pc.struct_field(parts, "rest")
 
 
 def _respelled(text: pa.Array, time_format: str) -> pa.Array:

@@ -43,7 +43,7 @@ def infer_step(times: Times) -> Step:
 
 def snap(times: Times, grid: Grid, context: Context) -> tuple[Times, Ints]:
     """Each time on the grid, and how far it was from there."""
-    unit, size = ("M8[M]", grid.step.months) if grid.step.months else ("M8[s]", grid.step.seconds)
+    unit, size = grid.step.ticks
     counts = times.astype(unit).astype(np.int64)
     anchor = (
         int(context.dataset.span[0].astype(unit).astype(np.int64)) if context.dataset else _phase(counts, size, grid)

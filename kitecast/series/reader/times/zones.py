@@ -1,6 +1,5 @@
 """From the clock on the wall to UTC."""
 
-from datetime import datetime, timedelta
 from typing import Literal
 from zoneinfo import ZoneInfo
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from kitecast.errors import InputError
-from kitecast.series.grid import DAY_S
+from kitecast.series.grid import DAY_S, utc_offset
 from kitecast.series.options import zone_names
 from kitecast.series.reader.context import Context
 from kitecast.types import Floats, Mask, Times
@@ -36,7 +35,7 @@ def localize(
     of_row, days = pd.factorize(wall.astype(np.int64) // DAY_S)
     zone_info = ZoneInfo(zone)
     before, after = (
-        np.array([_offset((day + shift) * DAY_S, zone_info) for day in days.tolist()], np.int64) for shift in (-1, 2)
+        np.array([utc_offset((day + shift) * DAY_S, zone_info) for day in days.tolist()], np.int64) for shift in (-1, 2)
     )
     utc = wall - before[of_row].astype("m8[s]")
     changing = (before != after)[of_row]
@@ -59,7 +58,7 @@ def zone_for_offsets(utc: Times, offsets: Floats, context: Context) -> str:
     telling = np.concatenate([changes[:200], changes[:200] + 1, np.linspace(0, len(utc) - 1, 50).astype(np.int64)])
     for name in (*LIKELIEST_ZONES, *sorted(zone_names())):
         zone = ZoneInfo(name)
-        if all(_offset(int(seconds[row]), zone) == offsets[row] for row in telling):
+        if all(utc_offset(int(seconds[row]), zone) == offsets[row] for row in telling):
             return _assumed(name, context)
     raise InputError("timezone_needed", "The stamps' UTC offsets fit no one time zone. Give the site's `timezone`.")
 
@@ -71,7 +70,3 @@ def _assumed(zone: str, context: Context) -> str:
         "time, upload with its `timezone`.",
     )
     return zone
-
-
-def _offset(second: int, zone: ZoneInfo) -> int:
-    return int((datetime.fromtimestamp(second, zone).utcoffset() or timedelta()).total_seconds())

@@ -1,0 +1,61 @@
+"""Which rows of a table are data, and in which order they were measured."""
+
+import numpy as np
+
+from kitecast.errors import InputError
+from kitecast.series.findings import quoted
+from kitecast.series.reader.cells import Cells, is_filled, matches
+from kitecast.series.reader.context import Context
+from kitecast.series.reader.times.stamps import Stamps
+from kitecast.series.reader.times.steps import stray_time
+from kitecast.series.vocabulary import SUMMARY_WORDS
+from kitecast.types import Mask
+
+LONGEST_FOOTER = 50
+
+
+def dated_rows(cells: Cells, stamps: Stamps, time_columns: list[str], context: Context) -> tuple[Cells, Stamps]:
+    """Without blank rows, remarks and footers, and in the order in which they were measured."""
+    wall = stamps.wall
+    is_dated = ~np.isnat(wall)
+    if not is_dated.all():
+        _account_for_undated(cells, is_dated, time_columns, context)
+    rows = np.flatnonzero(is_dated)
+    if (stray := stray_time(wall[rows], context)) is not None:
+        raise InputError(
+            "stray_date",
+            f"{cells.quote(rows[stray], time_columns)} is years away from the other times. Correct or remove it.",
+        )
+    moves = np.diff(wall[rows]).astype(np.int64)
+    if (moves < 0).sum() > 2 * (moves > 0).sum() + 1:
+        rows = rows[::-1]  # Newest first, so of a repeated hour the summer's comes second.
+    elif is_dated.all():
+        return cells, stamps
+    return cells.take(rows), stamps.take(rows)
+
+
+def _account_for_undated(cells: Cells, is_dated: Mask, time_columns: list[str], context: Context) -> None:
+    """Reports the rows that are not data, and refuses one that is."""
+    rows = np.flatnonzero(~is_dated)
+    undated = cells.take(rows)
+    is_blank, has_figure = np.ones(len(rows), bool), np.zeros(len(rows), bool)
+    for name in cells.columns:
+        is_blank &= ~is_filled(undated.columns[name])
+        has_figure |= matches(undated.text(name), r"^[-+]?[\d.,]*\d$") & (name not in time_columns)
+    label = undated.text(time_columns[0])
+    is_remark = matches(undated.text(next(iter(cells.columns))), SUMMARY_WORDS) | matches(label, SUMMARY_WORDS)
+    is_after = undated.lines > cells.lines[is_dated].max(initial=0)
+    is_footer = (
+        is_after & ~matches(label, r"^\d") & (len(np.unique(undated.lines[is_after & ~is_blank])) <= LONGEST_FOOTER)
+    )
+    has_remarks = "separator" in context.decided  # Parquet and JSON hold nothing but data.
+    is_data = has_figure & ~is_remark & ~is_footer if has_remarks else ~is_blank
+    if is_data.any() or not is_dated.any():
+        raise InputError(
+            "bad_timestamp",
+            f"{undated.quote(int(is_data.argmax()), time_columns)} is not a time. Correct it, or give `time_columns`, "
+            "`date_order` or `time_format`.",
+        )
+    if skipped := np.unique(undated.lines[~is_blank]).tolist():
+        detail = f"Rows without a time were skipped as units, remarks or totals: {quoted(skipped)}."
+        context.report("rows_skipped", detail, count=len(skipped))

@@ -1,0 +1,87 @@
+"""Whether 1,234 is just over one or over a thousand."""
+
+import re
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kitecast.errors import InputError
+from kitecast.series.findings import quoted
+from kitecast.series.reader.cells import matches
+from kitecast.series.reader.context import Context
+from kitecast.types import Mask
+
+Mark = Literal[".", ","]
+EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+
+
+def decimal_marks(texts: dict[str, pa.Array], context: Context) -> dict[str, Mark]:
+    """A column's own cells decide. Where they all read like 1,234 the rest of the file does."""
+    if context.options.decimal:
+        return dict.fromkeys(texts, context.options.decimal)
+    is_semicolon_file = context.decided.get("separator") in (";", "tab")
+    with_commas = {name for name, text in texts.items() if pc.any(pc.match_substring(text, ",")).as_py()}
+    if not with_commas and not is_semicolon_file and context.precedent.decimal != ",":
+        context.decide(decimal=".")
+        return {}
+    marks = {name: mark for name, text in texts.items() if (mark := _own_mark(name, text))}
+    shown = set(marks.values())
+    usual = min(shown) if len(shown) == 1 else None
+    for name, text in texts.items():
+        if name not in marks and (unclear := matches(text, EITHER_MARK)).any():
+            marks[name] = _likely_mark(name, text, text.filter(unclear)[0].as_py(), usual, context)
+    if len(decided := set(marks.values())) == 1:
+        context.decide(decimal=decided.pop())
+    return marks
+
+
+def with_point(column: pa.Array, mark: Mark | None) -> pa.Array:
+    if mark is None:
+        return column
+    other: Mark = "," if mark == "." else "."
+    if pc.any(pc.match_substring(column, other)).as_py():
+        column = pc.replace_substring(pc.if_else(_shows_decimal(column, other), None, column), other, "")
+    return pc.replace_substring(column, ",", ".") if mark == "," else column
+
+
+def _shows_decimal(text: pa.Array, mark: Mark) -> Mask:
+    """The cells that make sense only if `mark` is the decimal mark."""
+    point, group = re.escape(mark), re.escape("," if mark == "." else ".")
+    grouped = rf"[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}}"
+    pattern = rf"^[-+]?((\d*|{grouped}){point}\d+([eE][-+]?\d+)?|[1-9]\d{{0,2}}({group}\d{{2,3}})+{group}\d{{3}})$"
+    return matches(text, pattern) & ~matches(text, EITHER_MARK)
+
+
+def _own_mark(name: str, text: pa.Array) -> Mark | None:
+    if matches(text, r"^[-+]?0\d+,").any():
+        return None  # Padded with zeros: fields packed into one cell.
+    points, commas = _shows_decimal(text, "."), _shows_decimal(text, ",")
+    if points.any() and commas.any():
+        examples = quoted(text.filter(shown)[0].as_py() for shown in (points, commas))
+        raise InputError(
+            "ambiguous_numbers",
+            f"Column {name!r} has both decimal points and decimal commas: {examples}. Correct it, or give `decimal` "
+            "to read the other kind as missing.",
+        )
+    return "." if points.any() else "," if commas.any() else None
+
+
+def _likely_mark(name: str, text: pa.Array, example: str, usual: Mark | None, context: Context) -> Mark:
+    written: Mark = "." if "." in example else ","
+    separator = context.decided.get("separator")
+    if written == "." and (separator in (",", None) or "sheet" in context.decided):
+        return "."
+    if known := usual or (context.precedent.separator == separator and context.precedent.decimal):
+        return known
+    # Beside 987, which has no mark, 1,234 is over a thousand. Beside 100, 99,125 need not be.
+    spans_a_thousand = matches(text, r"^[-+]?[1-9]\d\d$").any() and matches(text, r"^[-+]?\d[.,]\d{3}$").any()
+    if spans_a_thousand and not matches(text, r"^[-+]?\d{4,}$").any():
+        return "," if written == "." else "."
+    if (written == "." and separator != ";") or context.read_as.date_order == "mdy":
+        return "."
+    raise InputError(
+        "ambiguous_numbers",
+        f"{example!r} in column {name!r} may be {example.replace(',', '.')} or {re.sub('[.,]', '', example)}, and no "
+        "other number settles it. Give `decimal`: '.' or ','.",
+    )
