@@ -7,7 +7,6 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from app.broker import Broker
 from app.datasets import overview
@@ -63,6 +62,7 @@ def create_app(settings: Settings) -> FastAPI:
         responses=PROBLEM_RESPONSES,
         generate_unique_id_function=lambda route: route.name,
         lifespan=_lifespan,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.settings = settings
     app.state.database = Database(settings)
@@ -70,12 +70,12 @@ def create_app(settings: Settings) -> FastAPI:
     app.state.keys = KeyRing(app.state.database)
     app.state.model_changes = Changes()
     app.state.is_stopping = lambda: False  # A server replaces it, so that event streams end when it stops.
-    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=settings.max_body_bytes)
     app.add_middleware(Guard, settings=settings, keys=app.state.keys)
     metrics.instrument(app)
     handle_errors(app)
     for router in ROUTERS:
         app.include_router(router)
+    app.router.routes.insert(0, predict.SHORTCUT)
     add_console(app)
     amend_document(app)
     return app

@@ -82,10 +82,10 @@ def database_time(session: Session) -> float:
     return float(session.execute(text("SELECT extract(epoch FROM clock_timestamp())")).scalar_one())
 
 
-def insert_if_absent(session: Session, table: type[Base], **values: Any) -> None:
-    """Safe when two transactions insert the same key at once."""
+def insert_if_absent(session: Session, table: type[Base], *rows: Json, **values: Any) -> None:
+    """Some `rows`, or one of these `values`. Safe when two transactions insert the same key at once."""
     dialect = sqlite if _is_sqlite(session) else postgresql
-    session.execute(dialect.insert(table).values(values).on_conflict_do_nothing())
+    session.connection().execute(dialect.insert(table).on_conflict_do_nothing(), rows or values)
 
 
 class Database:

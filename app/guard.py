@@ -3,7 +3,7 @@
 from collections.abc import Awaitable
 from ipaddress import ip_address
 
-from starlette.datastructures import Headers
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Message, Receive, Send
 from starlette.types import Scope as Connection
 
@@ -26,6 +26,7 @@ def is_loopback(host: str) -> bool:
 class Guard:
     def __init__(self, app: ASGIApp, settings: Settings, keys: KeyRing) -> None:
         self._app = app
+        self._counting_app = RequestBodyLimitMiddleware(app, settings.max_body_bytes)
         self._settings = settings
         self._keys = keys
         self._admission = Admission(settings)
@@ -35,14 +36,14 @@ class Guard:
     async def __call__(self, connection: Connection, receive: Receive, send: Send) -> None:
         scope = None if connection["type"] == "lifespan" else needed_scope(connection["method"], connection["path"])
         if scope is None:
-            return await self._app(connection, receive, send)
-        headers = Headers(scope=connection)
+            return await self._counting_app(connection, receive, send)
+        headers = dict(reversed(connection["headers"]))  # Of two with one name, the first counts.
         try:
             if await self._keys.is_empty() and not self._is_exposed:
                 self._refuse_other_sites(headers)
             else:
-                await self._keys.authorize(headers.get("authorization", ""), scope)
-            size = int(headers.get("content-length", 0))
+                await self._keys.authorize(headers.get(b"authorization", b"").decode("latin-1"), scope)
+            size = int(headers.get(b"content-length", 0))
             if size > self._settings.max_body_bytes:
                 raise body_too_large(self._settings.max_body_mb)
             leave = self._admission.admit(scope, size)
@@ -53,19 +54,21 @@ class Guard:
             leave()  # An event stream may stay open for hours.
             return send(message)
 
+        # The HTTP parser holds a body to its stated size. One that states none is counted as it comes.
+        app = self._app if size and b"transfer-encoding" not in headers else self._counting_app
         try:
-            await self._app(connection, receive, leave_and_send)
+            await app(connection, receive, leave_and_send)
         finally:
             leave()
 
-    def _refuse_other_sites(self, headers: Headers) -> None:
+    def _refuse_other_sites(self, headers: dict[bytes, bytes]) -> None:
         """Any web page can reach a service on loopback: by DNS rebinding (`Host`), or with a form (`Origin`)."""
-        authority = headers.get("host", "").lower()
+        authority = headers.get(b"host", b"").decode("latin-1").lower()
         name, _, port = authority.rpartition(":")
         host = name if port.isdecimal() else authority
         if host not in self._allowed and not is_loopback(host):
             remedy = "Make a key with `kitecast keys create NAME`, or add it to KITECAST_ALLOWED_HOSTS."
             raise ForbiddenError("host_not_allowed", f"Host {host!r} is not served. {remedy}")
-        origin = headers.get("origin")
+        origin = headers[b"origin"].decode("latin-1") if b"origin" in headers else None
         if origin is not None and origin.lower().partition("://")[2] != authority:
             raise ForbiddenError("origin_not_allowed", f"A page from {origin!r} may not call this server.")

@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections import OrderedDict, deque
+from collections.abc import Sequence
 from datetime import timedelta
 from hashlib import blake2b
 from typing import NamedTuple
@@ -17,7 +18,10 @@ from app.db import Database, insert_if_absent, utc_now
 from app.live.tables import IssuedForecast
 from app.models.tables import ModelVersion
 from kitecast.inference.request import Request
+from kitecast.live.fallback import trusted
 from kitecast.live.issuing import Issued
+from kitecast.live.naive import naive_forecast
+from kitecast.types import Json
 
 PAUSE_S = 0.5
 MOST_WAITING = MOST_REMEMBERED = 10_000
@@ -39,30 +43,14 @@ def belongs(request: Request, issued: Issued) -> bool:
     return request.archive and request.future is None and not issued.is_learned
 
 
-def store(session: Session, source: Source, issued: Issued) -> None:
-    # The lock keeps the version from being deleted under the new row.
-    query = select(ModelVersion.id).filter_by(id=source.version_id).with_for_update(read=True, key_share=True)
-    if session.scalar(query) is None:
-        return
-    forecast, quantiles, degraded = issued.outputs
-    insert_if_absent(
-        session,
-        IssuedForecast,
-        version_id=source.version_id,
-        start=int(issued.start.astype(int)),
-        digest=_digest(source, issued),
-        issued=int(issued.moment.astype(int)),
-        lead=issued.lead,
-        in_production=source.promotion_id is not None,
-        facts={
-            "series": issued.window.ids() or [""],
-            "degraded": degraded.tolist(),
-            "reasons": issued.reply["degraded_reasons"],
-            "fallback": issued.reply["fallback"],
-            "replay": issued.is_replay,
-        },
-        numbers=np.dstack([forecast, issued.naive(), quantiles]).astype("<f4").tobytes(),
-    )
+def store(session: Session, forecasts: Sequence[tuple[Source, Issued]]) -> None:
+    """Those whose version was deleted meanwhile are dropped."""
+    rows = [_row(*forecast) for forecast in forecasts]
+    # The lock keeps the versions from being deleted under the new rows.
+    query = select(ModelVersion.id).where(ModelVersion.id.in_({row["version_id"] for row in rows}))
+    present = set(session.scalars(query.with_for_update(read=True, key_share=True)))
+    if rows := [row for row in rows if row["version_id"] in present]:
+        insert_if_absent(session, IssuedForecast, *rows)
 
 
 def forget_old(state: State) -> None:
@@ -77,7 +65,7 @@ class Archive:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._waiting: deque[tuple[Source, Issued]] = deque()
-        self._seen: OrderedDict[tuple[np.datetime64, bytes], None] = OrderedDict()
+        self._seen: OrderedDict[tuple[int, bytes], None] = OrderedDict()
         self._writing, self._closing = threading.Lock(), threading.Event()
         self._writer = threading.Thread(target=self._keep_writing, name="archive", daemon=True)
         self._writer.start()
@@ -100,8 +88,7 @@ class Archive:
                 return
             try:
                 with self._database.write() as session:
-                    for source, issued in batch:
-                        store(session, source, issued)
+                    store(session, batch)
             except OperationalError:
                 self._waiting.extendleft(reversed(batch))
                 raise
@@ -122,7 +109,28 @@ class Archive:
                 )
 
 
+def _row(source: Source, issued: Issued) -> Json:
+    contract, steps, (forecast, quantiles, degraded) = issued.contract, issued.steps, issued.outputs
+    naive = naive_forecast(trusted(contract, issued.series, issued.target), steps, contract.naive_lag)
+    return {
+        "version_id": source.version_id,
+        "start": issued.start,
+        "digest": _digest(source, issued),
+        "issued": issued.moment,
+        "lead": steps.first - steps.end,
+        "in_production": source.promotion_id is not None,
+        "facts": {
+            "series": [contract.series[one] for one in issued.series] if contract.series else [""],
+            "degraded": degraded.tolist(),
+            "reasons": issued.reply["degraded_reasons"],
+            "fallback": issued.reply["fallback"],
+            "replay": issued.is_replay,
+        },
+        "numbers": np.concatenate([forecast[..., None], naive[..., None], quantiles], 2, dtype="<f4").tobytes(),
+    }
+
+
 def _digest(source: Source, issued: Issued) -> bytes:
     """With the source, so that an answer which returns after a rollback or a correction is the last issued again."""
-    numbers = b"".join(part.tobytes() for part in (*issued.outputs, issued.window.series))
+    numbers = b"".join([part.tobytes() for part in (*issued.outputs, issued.series)])
     return blake2b(str((*source, issued.is_replay)).encode() + numbers, digest_size=16).digest()

@@ -2,6 +2,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from fastapi import APIRouter, FastAPI, Request, Response
+from starlette.routing import Route
 
 from app.live.archive import Archive
 from app.predict.cache import ModelCache
@@ -21,6 +22,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     archive = app.state.archive = Archive(database)
     app.state.forecaster = Forecaster(ModelCache(database, app.state.model_changes, capacity), database, archive)
     yield
+    app.state.forecaster.close()
     archive.close()
 
 
@@ -38,3 +40,7 @@ async def predict(request: Request) -> Response:
     render, media_type = (to_csv, CSV) if CSV in request.headers.get("accept", "").lower() else (to_json, JSON)
     reply = await request.app.state.forecaster.predict(await request.body(), from_json, render)
     return Response(reply, media_type=media_type)
+
+
+SHORTCUT = Route("/predict", predict, methods=["POST"], include_in_schema=False)
+"""Tried before all other routes, and spared FastAPI's dependency machinery. The route above documents it."""

@@ -10,9 +10,10 @@ from app.db import Database
 from app.live import archive
 from app.predict.cache import Loaded, ModelCache, read_model, read_version
 from app.predict.schemas import PredictRequest
-from app.predict.tails import Span, Stretch, latest_version_id, read_stretch
-from kitecast.errors import InputError, NoForecastError
+from app.predict.tails import LatestVersions, Span, Stretch, read_stretch
+from kitecast.errors import NoForecastError
 from kitecast.inference import Predictor
+from kitecast.inference.body import read_body
 from kitecast.live.issuing import issue
 from kitecast.live.timing import issue_time, needed_span
 from kitecast.types import Json
@@ -26,8 +27,12 @@ Result = TypeVar("Result")
 class Forecaster:
     def __init__(self, cache: ModelCache, database: Database, forecasts: archive.Archive) -> None:
         self.cache, self._database, self._archive = cache, database, forecasts
+        self._latest = LatestVersions(database)
         # Parsed JSON takes several times its size, and the interpreter parses one body at a time anyway.
         self._large_turn = asyncio.Lock()
+
+    def close(self) -> None:
+        self._latest.close()
 
     async def predict(
         self, body: bytes, parse: Callable[[bytes], PredictRequest], render: Callable[[Json], bytes]
@@ -62,7 +67,7 @@ class Forecaster:
         return body
 
     async def _stretch(self, model: Loaded, span: Span) -> Stretch:
-        latest = await latest_version_id(self._database, model.version.dataset)
+        latest = await self._latest.of(model.version.dataset)
 
         def read() -> Stretch:
             with self._database.read() as session:
@@ -90,7 +95,7 @@ def issue_forecast(database: Database, request: PredictRequest) -> Json:
     issued = issue(model.contract, model.predictor, stretch.tail, request, moment)
     if archive.belongs(request, issued):
         with database.write() as session:
-            archive.store(session, _source(model, stretch), issued)
+            archive.store(session, [(_source(model, stretch), issued)])
     reply: Json = orjson.loads(to_json(_heading(model, stretch) | issued.reply))
     return reply
 
@@ -102,12 +107,7 @@ def loaded_predictor(model: Loaded) -> Predictor:
 
 
 def from_json(body: bytes) -> PredictRequest:
-    try:
-        return PredictRequest.read(orjson.loads(body))
-    except orjson.JSONDecodeError as error:
-        raise InputError(
-            "invalid_request", f"The body is not valid JSON: {error}. A missing value is null, not NaN."
-        ) from None
+    return PredictRequest.read(read_body(body))
 
 
 def to_json(reply: Json) -> bytes:

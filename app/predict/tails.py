@@ -1,11 +1,13 @@
 """The recent rows of models' datasets. A call costs one indexed query, and after an append, the reading of its rows."""
 
 import asyncio
+import sqlite3
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from sqlalchemy import bindparam, select
+from sqlalchemy import PoolProxiedConnection, bindparam, select
+from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
 from app.datasets import service as datasets
@@ -18,12 +20,12 @@ from kitecast.live.tail import Tail, make_tail
 from kitecast.series.chunks import pack, unpack
 from kitecast.series.readings import Outline
 
-Span = tuple[np.datetime64, np.datetime64]
+Span = tuple[int, int]
 LATEST_VERSION = (
     select(DatasetVersion.id)
     .where(DatasetVersion.dataset_id == select(Dataset.id).where(Dataset.name == bindparam("name")).scalar_subquery())
     .order_by(DatasetVersion.number.desc())
-    .limit(1)
+    .suffix_with("LIMIT 1")
 )
 
 
@@ -38,18 +40,38 @@ class Stretch:
     tail: Tail
 
     def covers(self, span: Span) -> bool:
-        return bool(self.span[0] <= span[0] and span[1] <= self.span[1])
+        return self.span[0] <= span[0] and span[1] <= self.span[1]
 
 
-async def latest_version_id(database: Database, dataset: str) -> int | None:
-    """Ids are never reused, so this also changes when the dataset is deleted or replaced."""
+class LatestVersions:
+    """Asks for a dataset's newest version. For use on the event loop only.
 
-    def ask() -> int | None:
-        with database.engine.connect() as connection:
+    Ids are never reused, so the answer also changes when the dataset is deleted or replaced.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self._engine = database.engine
+        self._sqlite: PoolProxiedConnection | None = None
+        self._statement = str(LATEST_VERSION.compile(self._engine))
+
+    async def of(self, dataset: str) -> int | None:
+        if self._engine.dialect.name != "sqlite":
+            return await asyncio.to_thread(self._ask, dataset)
+        # A reader of SQLite waits for nothing, and is done sooner than the pool could lend it a connection.
+        try:
+            self._sqlite = self._sqlite or self._engine.raw_connection()
+            rows = self._sqlite.driver_connection.execute(self._statement, (dataset,)).fetchall()  # type: ignore[union-attr]
+        except sqlite3.OperationalError as error:
+            raise OperationalError(None, None, error) from error
+        return rows[0][0] if rows else None
+
+    def close(self) -> None:
+        if self._sqlite:
+            self._sqlite.close()
+
+    def _ask(self, dataset: str) -> int | None:
+        with self._engine.connect() as connection:
             return connection.scalar(LATEST_VERSION, {"name": dataset})
-
-    # A reader of SQLite waits for nothing, and is done sooner than a thread could start.
-    return ask() if database.engine.dialect.name == "sqlite" else await asyncio.to_thread(ask)
 
 
 def read_stretch(
@@ -65,9 +87,10 @@ def read_stretch(
     else:
         # With room ahead, so that it lasts while the clock moves on.
         span, after, under = (span[0], span[1] + (span[1] - span[0]) // 4), 0, ([], [])
-    outline, newer = Outline(**latest.outline), partial(datasets.load_chunks, session, latest, span, after=after)
-    rows = unpack(under[0] + newer(), outline).between(*span)
-    outlook = unpack(under[1] + newer(forecasts=True), outline).between(*span)
+    times = [np.datetime64(second, "s") for second in span]
+    outline, newer = Outline(**latest.outline), partial(datasets.load_chunks, session, latest, times, after=after)
+    rows = unpack(under[0] + newer(), outline).between(*times)
+    outlook = unpack(under[1] + newer(forecasts=True), outline).between(*times)
     tail = make_tail(contract, outline, rows, outlook)
     trained_at = session.scalar(select(ModelVersion.created_at).where(ModelVersion.id == model_id))
     if trained_at and trained_at < latest.dataset.created_at:

@@ -121,6 +121,14 @@ class Contract(Record):
         """`trained_until` on the grid, where there is one."""
         return np.datetime64(self.grid.parse([self.trained_until])[0])
 
+    @cached_property
+    def trained_end_s(self) -> int:
+        return int(self.trained_end.astype(int))
+
+    @cached_property
+    def quantile_names(self) -> tuple[str, ...]:
+        return tuple(map(str, self.quantiles))
+
     @property
     def span(self) -> int:
         return self.gap + self.horizon

@@ -6,7 +6,8 @@ from kitecast.errors import InputError
 from kitecast.inference.table import MATERIAL_SHARE
 from kitecast.inference.window import Window
 from kitecast.inference.wording import MOST_LISTED, in_series
-from kitecast.types import Mask
+from kitecast.series.faults import FaultLimits
+from kitecast.types import Floats, Mask
 
 
 def report_nulls(window: Window) -> None:
@@ -22,13 +23,26 @@ def report_nulls(window: Window) -> None:
             )
 
 
+def may_be_stuck(limits: FaultLimits, target: Floats) -> bool:
+    """A quick look at one series, which is false only if `limits.stuck` would mark nothing."""
+    return limits.stuck_run is not None and b"\1" * (limits.stuck_run - 1) in (target[1:] == target[:-1]).tobytes()
+
+
+def may_spike(limits: FaultLimits, target: Floats) -> bool:
+    """The same for `limits.spikes`."""
+    return limits.spike is not None and b"\1" in (np.abs(target[1:] - target[:-1]) > limits.spike).tobytes()
+
+
+def has_faults(limits: FaultLimits, target: Floats) -> bool:
+    return (may_be_stuck(limits, target) or may_spike(limits, target)) and bool(limits.faults(target).any())
+
+
 def blank_faults(window: Window, *, spikes: bool) -> None:
     """Treat the target's stuck runs and spikes as missing, as training did."""
     contract, faulty = window.contract, []
     for row, series in enumerate(window.series):
         target, limits = window.history.values[row, 0], contract.profiles[series].faults
-        marked = limits.faults(target) if spikes else limits.stuck(target)
-        if marked.any():
+        if has_faults(limits, target) and (marked := limits.faults(target) if spikes else limits.stuck(target)).any():
             target[marked] = np.nan
             faulty.append(row)
             if len(faulty) <= MOST_LISTED:

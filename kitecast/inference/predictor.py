@@ -1,26 +1,28 @@
 """A model file, ready to forecast."""
 
+import os
 from collections.abc import Sequence
-from functools import lru_cache
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnxruntime
 import orjson
 
 from kitecast.errors import InputError
-from kitecast.features.calendar import Calendar
 from kitecast.inference.contract import METADATA_KEY, Contract
+from kitecast.inference.days import Days
 from kitecast.inference.missing import blank_faults, degraded_series, report_nulls
 from kitecast.inference.reply import Outputs, make_reply
 from kitecast.inference.request import Request
 from kitecast.inference.scale import check_scale
+from kitecast.inference.screen import Screen
 from kitecast.inference.window import Window, read_window
 from kitecast.inference.wording import in_series
-from kitecast.series.grid import Grid
 from kitecast.types import Floats, Ints, Json
 
 # A run's memory grows with its batch, while its speed for each series stops improving.
-LARGEST_BATCH = 64
+LARGEST_BATCH = 16
+MOST_THREADS = 4
 
 
 class Predictor:
@@ -37,6 +39,7 @@ class Predictor:
         self.contract = _read_contract(self._session.get_modelmeta().custom_metadata_map)
         self._inputs = [node.name for node in self._session.get_inputs()]
         self._series = {name: position for position, name in enumerate(self.contract.series)}
+        self._screen, self._days = Screen(self.contract), Days(self.contract)
 
     def run(self, history: Floats, future: Floats | None, calendar: Floats, series: Ints) -> tuple[Floats, Floats]:
         """The bare graph's `forecast` and `quantiles`, with no checks. `kitecast.inference.contract` has the shapes."""
@@ -60,34 +63,54 @@ class Predictor:
 
     def forecast(self, window: Window, accept_scale: Sequence[str]) -> Outputs:
         """Checks the window's values, blanks the faulty ones and adds to its warnings."""
-        report_nulls(window)
-        blank_faults(window, spikes=self.contract.target not in accept_scale)
-        check_scale(window, accept_scale)
-        degraded = degraded_series(window)
+        if not accept_scale and self._screen.clears(window):
+            degraded = np.array([window.lacks_weather] * len(window.series))
+        else:
+            report_nulls(window)
+            blank_faults(window, spikes=self.contract.target not in accept_scale)
+            check_scale(window, accept_scale)
+            degraded = degraded_series(window)
         return Outputs(*self._run_window(window), degraded)
 
     def _run_window(self, window: Window) -> tuple[Floats, Floats]:
-        contract, count = self.contract, len(window.series)
-        calendar, warnings = _calendar(contract.calendar, contract.grid, window.end, contract.lookback, contract.span)
+        calendar, warnings = self._days.around(window.end)
         window.warnings.extend(warnings)
         history = window.history.values.transpose(0, 2, 1)
-        future = np.full((count, contract.span, len(contract.future_columns)), np.nan, np.float32)
-        if window.future:
-            future[:, : contract.gap + window.horizon] = window.future.values.transpose(0, 2, 1)
-        outputs = np.empty((count, window.horizon, 1 + len(contract.quantiles)), np.float32)
-        for first in range(0, count, LARGEST_BATCH):
-            batch = slice(first, first + LARGEST_BATCH)
-            series = window.series[batch]
-            forecast, quantiles = self.run(history[batch], future[batch], calendar.repeat(len(series), 0), series)
-            outputs[batch, :, 0], outputs[batch, :, 1:] = forecast[:, : window.horizon], quantiles[:, : window.horizon]
-        if not np.isfinite(outputs).all():
-            broken = window.ids(~np.isfinite(outputs).all(axis=(1, 2)))
+        future = _padded_future(window.future.values, self.contract.span) if window.future else None
+        if len(history) == 1:
+            forecast, quantiles = self.run(history, future, calendar, window.series)
+        else:
+            forecast, quantiles = self._run_many(history, future, calendar, window.series)
+        forecast, quantiles = forecast[:, : window.horizon], quantiles[:, : window.horizon]
+        if b"\0" in np.isfinite(forecast).tobytes() + np.isfinite(quantiles).tobytes():
+            broken = window.ids(~(np.isfinite(forecast).all(axis=1) & np.isfinite(quantiles).all(axis=(1, 2))))
             raise InputError(
                 "forecast_not_finite",
                 f"The model gives no finite forecast from these values{in_series(broken)}. Check their scale, or train "
                 "on data like them.",
             )
-        return np.ascontiguousarray(outputs[..., 0]), outputs[..., 1:]
+        return forecast, quantiles
+
+    def _run_many(self, history: Floats, future: Floats | None, calendar: Floats, series: Ints) -> tuple[Floats, ...]:
+        """In batches, on several cores."""
+
+        def run_batch(first: int) -> tuple[Floats, Floats]:
+            rows = slice(first, first + LARGEST_BATCH)
+            ahead = None if future is None else future[rows]
+            return self.run(history[rows], ahead, calendar.repeat(len(series[rows]), 0), series[rows])
+
+        if len(series) <= LARGEST_BATCH:
+            return run_batch(0)
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as pool:
+            batches = pool.map(run_batch, range(0, len(series), LARGEST_BATCH))
+            return tuple(np.concatenate(parts) for parts in zip(*batches, strict=True))
+
+
+def _padded_future(values: Floats, span: int) -> Floats:
+    """As the graph takes it: [series, span, column]."""
+    if lacking := span - values.shape[2]:
+        values = np.concatenate([values, np.full((*values.shape[:2], lacking), np.nan, np.float32)], axis=2)
+    return values.transpose(0, 2, 1)
 
 
 def _read_contract(metadata: dict[str, str]) -> Contract:
@@ -105,9 +128,3 @@ def _read_contract(metadata: dict[str, str]) -> Contract:
             "bad_model_file",
             f"This ONNX file has no valid {METADATA_KEY} in its metadata. Use one from GET /models/{{ref}}/onnx.",
         ) from error
-
-
-@lru_cache(maxsize=64)
-def _calendar(calendar: Calendar, grid: Grid, end: np.datetime64, lookback: int, span: int) -> tuple[Floats, list[str]]:
-    times = grid.times(end, lookback + span, 1 - lookback)
-    return calendar.values(grid, times)[None], calendar.warnings(grid, times)

@@ -1,6 +1,7 @@
 """What each series looked like in training, kept in the contract to check requests against."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -42,7 +43,7 @@ def levels(windows: Floats) -> tuple[Floats, Ints]:
     return medians.reshape(windows.shape[:-1]), counts.reshape(windows.shape[:-1])
 
 
-def is_telling(counts: Ints, lookback: int) -> np.ndarray:
+def is_telling(counts: Any, lookback: int) -> Any:
     """Whether a level rests on enough readings to be compared with those of other lookbacks."""
     return counts >= max(lookback / 4, 5)
 

@@ -25,18 +25,19 @@ def make_reply(window: Window, outputs: Outputs, thresholds: Sequence[float], *,
     count, steps = forecast.shape[1], quantiles.reshape(forecast.size, -1)
 
     def by_level(values: Floats) -> Json:
-        return dict(zip(map(str, contract.quantiles), np.ascontiguousarray(values.T), strict=True))
+        rows = values.T.copy()
+        return {name: rows[at] for at, name in enumerate(contract.quantile_names)}
 
     reply: Json = {
         "timestamp": window.stamps(1 + contract.gap + window.horizon - count, count) * len(window.series),
-        "forecast": forecast.flatten(),
+        "forecast": forecast.ravel(),
         "quantiles": by_level(steps),
-        "degraded": bool(degraded.any()),
+        "degraded": any(degraded.tolist()),
         "warnings": window.warnings,
     }
     if total and contract.totals:
         sums = contract.totals.quantiles(forecast, quantiles)
-        reply["total"] = {"forecast": forecast.sum(axis=1), "quantiles": by_level(sums)}
+        reply["total"] = {"forecast": np.add.reduce(forecast, 1), "quantiles": by_level(sums)}
     if contract.series:
         reply["series"] = [name for name in window.ids() for _ in range(count)]
         reply["degraded_series"] = window.ids(degraded)

@@ -7,7 +7,7 @@ import numpy as np
 from kitecast.errors import InputError
 from kitecast.inference.contract import ColumnRange
 from kitecast.inference.profiles import is_telling, levels
-from kitecast.inference.units import Sample, Verdict, other_unit
+from kitecast.inference.units import Sample, Verdict, other_unit, own_unit_bounds
 from kitecast.inference.window import Readings, Window
 from kitecast.inference.wording import in_series, listed
 
@@ -66,19 +66,24 @@ def _judge_table(window: Window, table: Readings) -> dict[str, dict[int, Verdict
     for row, (series, *samples) in enumerate(zip(window.series, *(part.tolist() for part in parts), strict=True)):
         ranges = window.contract.profiles[series].ranges
         for column, sample in zip(table.columns, map(Sample, *samples), strict=True):
-            if column in ranges and (verdict := _judge(column, sample, ranges[column], months)):
+            if column in ranges and (verdict := judge(column, sample, ranges[column], months)):
                 found.setdefault(column, {})[row] = verdict
     return found
 
 
-def _judge(column: str, sample: Sample, trained: ColumnRange, months: Sequence[int]) -> Verdict | None:
+def surely_usual(column: str, trained: ColumnRange, months: Sequence[int], *, is_history: bool) -> tuple[float, float]:
+    """Bounds within which a column has no sentinel and gets no verdict, whatever its level."""
+    (quiet, busy), (least, most) = _usual_levels(trained, is_history), _usual_levels(trained, False)
+    floor, ceiling = max(quiet, least) / UNUSUAL_FACTOR, UNUSUAL_FACTOR * min(busy, most)
+    lows, highs = zip(
+        _usual(trained), own_unit_bounds(column, trained, months), (floor or -ceiling, ceiling), strict=True
+    )
+    return max(lows), min(highs)
+
+
+def judge(column: str, sample: Sample, trained: ColumnRange, months: Sequence[int]) -> Verdict | None:
     """Every comparison is false for a column of nulls, and those of the level for a column of zeros."""
-    size = max(-trained.low, trained.high)
-    # A few steps can be as quiet or as busy as any single reading, which a whole lookback cannot.
-    quiet, busy = (trained.quiet, trained.busy) if sample.telling else (max(trained.low, 0), size)
-    if trained.monthly:
-        # Zero is an arbitrary point on a temperature scale, so sizes near it mean nothing.
-        quiet, busy = 0, size
+    size, (quiet, busy) = max(-trained.low, trained.high), _usual_levels(trained, sample.telling)
     unit = other_unit(column, sample, trained, months)
     low, high = _usual(trained)
     outside = sample.low < low or sample.high > high
@@ -101,6 +106,15 @@ def _judge(column: str, sample: Sample, trained: ColumnRange, months: Sequence[i
     if not outside:
         reason += f", and is typically {sample.level:.3g} in size, against {quiet:.3g} to {busy:.3g}"
     return Verdict(plain, reason)
+
+
+def _usual_levels(trained: ColumnRange, telling: bool) -> tuple[float, float]:
+    size = max(-trained.low, trained.high)
+    if trained.monthly:
+        # Zero is an arbitrary point on a temperature scale, so sizes near it mean nothing.
+        return 0, size
+    # A few steps can be as quiet or as busy as any single reading, which a whole lookback cannot.
+    return (trained.quiet, trained.busy) if telling else (max(trained.low, 0), size)
 
 
 def _usual(trained: ColumnRange) -> tuple[float, float]:

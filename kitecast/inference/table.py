@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from kitecast.errors import InputError, TooLargeError
+from kitecast.inference.body import Cells, Column
 from kitecast.inference.wording import listed, suggestion
 from kitecast.types import Floats, Ints, Json
 
@@ -37,14 +38,19 @@ class Table:
                 "too_many_steps", f"{name} has {steps} steps, over {MOST_STEPS}. Send only those that the model uses."
             )
 
-    def stamps(self, series: int) -> list[Any]:
+    def stamps(self, series: int) -> Cells:
         rows, stamps = self.rows[series], self.cells["timestamp"]
+        if len(self.rows) == 1:
+            return stamps
+        cells = stamps.cells() if isinstance(stamps, Column) else stamps
         if rows[-1] - rows[0] == len(rows) - 1:
-            return stamps[rows[0] : rows[-1] + 1]
-        return [stamps[row] for row in rows.tolist()]
+            return cells[rows[0] : rows[-1] + 1]
+        return [cells[row] for row in rows.tolist()]
 
     def values(self, rows: Ints, categories: Mapping[str, Sequence[str]], warnings: list[str]) -> Floats:
-        """float32 [series, column, step], from `rows` [series, step]. NaN is a missing value."""
+        """float32 [series, column, step], from `rows` [series, step], which are in order. NaN is a missing value."""
+        if len(self.rows) == 1 and categories.keys().isdisjoint(self.columns) and (block := self._block()) is not None:
+            return block[None, :, rows[0, 0] : rows[0, -1] + 1].astype(np.float32)
         values = np.empty((len(rows), len(self.columns), rows.shape[1]), np.float32)
         for position, column in enumerate(self.columns):
             labels = categories.get(column)
@@ -52,11 +58,16 @@ class Table:
             values[:, position] = whole[rows]
         return values
 
-    def _by_name(self, table: Json, expected: list[str]) -> dict[str, list[Any]]:
+    def _block(self) -> Floats | None:
+        """[column, row] at once, if every cell is a number that float32 can hold."""
+        block = _doubles([self.cells[column] for column in self.columns])
+        return None if block is None else block.reshape(len(self.columns), -1)
+
+    def _by_name(self, table: Json, expected: list[str]) -> dict[str, Cells]:
         if table.keys() != set(expected):
             raise self._wrong_columns(list(table), expected)
         for column in expected:
-            if not isinstance(table[column], list):
+            if not isinstance(table[column], list | Column):
                 raise InputError("bad_table", f"{self.name}.{column} is {table[column]!r:.60}. Send a list of values.")
             if len(table[column]) != len(table["timestamp"]):
                 raise InputError(
@@ -66,7 +77,7 @@ class Table:
                 )
         return table
 
-    def _by_position(self, table: Json, expected: list[str]) -> dict[str, list[Any]]:
+    def _by_position(self, table: Json, expected: list[str]) -> dict[str, Cells]:
         columns, rows = table["columns"], table.get("data")
         if len(table) != 2 or not isinstance(rows, list) or not isinstance(columns, list):
             raise InputError(
@@ -99,7 +110,7 @@ class Table:
     def _split(self, known: Mapping[str, int]) -> dict[int, Ints]:
         ids = self.cells["series"]
         try:
-            codes = np.fromiter(map(known.__getitem__, ids), np.int32, len(ids))
+            codes = np.fromiter((known[name] for name in ids), np.int32, len(ids))
         except (KeyError, TypeError):
             unknown = next(name for name in ids if not isinstance(name, str) or name not in known)
             raise InputError(
@@ -112,7 +123,9 @@ class Table:
         return {int(codes[rows[0]]): rows for rows in sorted(groups, key=lambda rows: rows[0])}
 
     def numbers(self, column: str) -> Floats:
-        cells = self.cells[column]
+        if (values := _doubles([self.cells[column]])) is not None:
+            return values
+        cells = list(self.cells[column])
         kinds = set(map(type, cells))
         if kinds <= {float, int} or all(map(_is_numeric, kinds)):
             with suppress(OverflowError, struct.error):
@@ -129,7 +142,7 @@ class Table:
         )
 
     def _codes(self, column: str, labels: Sequence[str], warnings: list[str]) -> Floats:
-        cells = self.cells[column]
+        cells = list(self.cells[column])
         if set(map(type, cells)) - {str, NoneType}:
             at = next(at for at, cell in enumerate(cells) if type(cell) not in (str, NoneType))
             raise InputError(
@@ -142,6 +155,18 @@ class Table:
                 f"The model knows {listed(labels)}."
             )
         return np.array(list(map(codes.get, cells)), float)
+
+
+def _doubles(columns: Sequence[Cells]) -> Floats | None:
+    """One column after another, straight from the parser. None if any cell needs a closer look."""
+    try:
+        buffers = [cells.doubles() for cells in columns if isinstance(cells, Column)]
+    except TypeError:
+        return None
+    if len(buffers) < len(columns):
+        return None
+    values = np.frombuffer(b"".join(buffers))
+    return values if max(values[values.argmax()], -values[values.argmin()]) <= FLOAT32_MAX else None
 
 
 def _is_numeric(kind: type) -> bool:

@@ -5,40 +5,66 @@ rendering of what they should be, and all are read only when that fails.
 """
 
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
+import orjson
 
 from kitecast.errors import InputError
+from kitecast.inference.body import Cells, Column
 from kitecast.inference.contract import Contract
 from kitecast.series.grid import Grid
 from kitecast.types import Times
 
 BLOCK = 512
 EARLIEST, LATEST = np.datetime64("1700-01-01", "s"), np.datetime64("2500-01-01", "s")
+EARLIEST_S, LATEST_S = int(EARLIEST.astype(int)), int(LATEST.astype(int))
 UTC_ENDINGS = ("Z", "+00:00", ".000Z")
 
 
-def history_end(contract: Contract, stamps: list[Any], where: str) -> np.datetime64:
+def seconds(time: np.datetime64) -> int:
+    """Since 1970, of a time in seconds. Sums on single times are many times faster as integers than in numpy."""
+    return int(time.view(np.int64))
+
+
+def step_number(grid: Grid, time: np.datetime64) -> tuple[int, int]:
+    """Whole steps since 1970, and the phase: the seconds or months that are left over."""
+    if grid.step.months:
+        return divmod(int(time.astype("M8[M]").astype(int)), grid.step.months)
+    return divmod(seconds(time), grid.step.seconds)
+
+
+def step_time(grid: Grid, number: int, phase: int) -> np.datetime64:
+    if grid.step.months:
+        return np.datetime64(np.datetime64(number * grid.step.months + phase, "M"), "s")
+    return np.datetime64(number * grid.step.seconds + phase, "s")
+
+
+@lru_cache(maxsize=4096)
+def month_of(day: int) -> int:
+    """Both are counted from 1970."""
+    return int(np.datetime64(day, "D").astype("M8[M]").astype(int))
+
+
+def history_end(contract: Contract, stamps: Cells, where: str) -> np.datetime64:
     """The last time of a history, whose stamps must be consecutive steps. `where` names it in errors."""
-    grid = contract.grid
-    end: np.datetime64 = grid.parse(stamps[-1:])[0]
-    if not EARLIEST <= end < LATEST:
-        raise InputError("bad_timestamp", f"{where} ends at {stamps[-1]!r:.60}. Send years from 1700 to 2499.")
+    grid, last = contract.grid, stamps[-1]
+    end: np.datetime64 = grid.parse([last])[0]
+    if not EARLIEST_S <= seconds(end) < LATEST_S:
+        raise InputError("bad_timestamp", f"{where} ends at {last!r:.60}. Send years from 1700 to 2499.")
     if not _is_rendering(grid, end, 1 - len(stamps), stamps):
-        times = grid.parse(stamps)
+        times = grid.parse(list(stamps))
         _check_steps(grid, times, stamps, where)
         end = times[-1]
-    _check_phase(contract, end, stamps[-1], where)
+    _check_phase(contract, end, last, where)
     return end
 
 
-def check_follows(grid: Grid, end: np.datetime64, history: list[Any], stamps: list[Any], where: str) -> None:
+def check_follows(grid: Grid, end: np.datetime64, history: Cells, stamps: Cells, where: str) -> None:
     """That `stamps` are the consecutive steps after those of `history`, which ends at `end`."""
     if _is_rendering(grid, end, 1, stamps):
         return
     # Read together, since an hour that the clocks repeat may begin in one and end in the other.
-    times = grid.parse(history + stamps)[len(history) :]
+    times = grid.parse([*history, *stamps])[len(history) :]
     if times[0] != grid.times(end, 1, 1)[0]:
         last, first = render(grid, end, 0, 2)
         raise InputError(
@@ -50,13 +76,13 @@ def check_follows(grid: Grid, end: np.datetime64, history: list[Any], stamps: li
 
 def render(grid: Grid, time: np.datetime64, skip: int, count: int, ending: str | None = None) -> list[str]:
     """`count` stamps from `skip` steps after `time`: as replies give them, or with one fixed `ending`."""
-    position = int(time.astype("M8[M]" if grid.step.months else "M8[s]").astype(int))
-    index, phase = divmod(position, grid.step.months or grid.step.seconds)
-    first, offset = divmod(index + skip, BLOCK)
-    stamps: list[str] = []
-    for block in range(first, first + (offset + count - 1) // BLOCK + 1):
-        stamps += _block(grid, phase, block, ending)
-    return stamps[offset : offset + count]
+    number, phase = step_number(grid, time)
+    first, offset = divmod(number + skip, BLOCK)
+    stamps = _block(grid, phase, first, ending)[offset : offset + count]
+    while len(stamps) < count:
+        first += 1
+        stamps += _block(grid, phase, first, ending)[: count - len(stamps)]
+    return stamps
 
 
 @lru_cache(maxsize=256)
@@ -67,15 +93,16 @@ def _block(grid: Grid, phase: int, block: int, ending: str | None) -> list[str]:
     return [stamp + ending for stamp in np.datetime_as_string(times if ending else grid.local(times)).tolist()]
 
 
-def _is_rendering(grid: Grid, time: np.datetime64, skip: int, stamps: list[Any]) -> bool:
-    if not isinstance(stamps[-1], str) or len(stamps) * grid.step.mean_seconds > 1e10:
+def _is_rendering(grid: Grid, time: np.datetime64, skip: int, stamps: Cells) -> bool:
+    if not isinstance(last := stamps[-1], str) or len(stamps) * grid.step.mean_seconds > 1e10:
         return False
-    ending = stamps[-1][len("2025-01-01T00:00:00") :]
+    ending = last[len("2025-01-01T00:00:00") :]
     fixed = grid.is_zoned and (not ending or ending in UTC_ENDINGS)
-    return stamps == render(grid, time, skip, len(stamps), ending if fixed else None)
+    expected = render(grid, time, skip, len(stamps), ending if fixed else None)
+    return stamps.text() == orjson.dumps(expected) if isinstance(stamps, Column) else stamps == expected
 
 
-def _check_steps(grid: Grid, times: Times, stamps: list[Any], where: str) -> None:
+def _check_steps(grid: Grid, times: Times, stamps: Cells, where: str) -> None:
     expected = grid.times(times[0], len(times))
     if (wrong := np.flatnonzero(times != expected)).size:
         at = int(wrong[0])
@@ -88,13 +115,13 @@ def _check_steps(grid: Grid, times: Times, stamps: list[Any], where: str) -> Non
 
 
 def _check_phase(contract: Contract, time: np.datetime64, stamp: str, where: str) -> None:
-    step = contract.grid.step
+    step, given = contract.grid.step, seconds(time)
     if step.months:
-        before = time.astype("M8[M]").astype("M8[s]")
+        before = seconds(time.astype("M8[M]").astype("M8[s]"))
     else:
-        before = time - np.timedelta64((int(time.astype(int)) - contract.phase_s) % step.seconds, "s")
-    if before != time:
-        earlier, later = render(contract.grid, before, 0, 2)
+        before = given - (given - contract.phase_s) % step.seconds
+    if before != given:
+        earlier, later = render(contract.grid, np.datetime64(before, "s"), 0, 2)
         raise InputError(
             "off_grid",
             f"{where} has {stamp!r:.60}, between the model's steps {earlier} and {later}. Stamp each interval with "

@@ -3,6 +3,7 @@
 Only a column's name says that it is one of them: a river at 0.6 or 60 is the same river.
 """
 
+import math
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -47,6 +48,18 @@ def other_unit(column: str, sample: Sample, trained: ColumnRange, months: Sequen
     return _other_humidity(sample, trained) if _is_humidity(column) else None
 
 
+def own_unit_bounds(column: str, trained: ColumnRange, months: Sequence[int]) -> tuple[float, float]:
+    """Values between these are never taken for another unit."""
+    if trained.monthly:
+        own = _temperature_unit(trained)
+        (freezing, degree), (usual, unusual, _) = TEMPERATURE_UNITS[own], _season(trained, months, own)
+        middle, reach = freezing + degree * usual, 0.99 * degree * unusual
+        return middle - reach, middle + reach
+    if not _is_humidity(column):
+        return -math.inf, math.inf
+    return (2, math.inf) if trained.high > 2 else (-2, 2)
+
+
 @lru_cache(maxsize=1024)
 def _is_humidity(column: str) -> bool:
     return bool(HUMIDITY_NAME.search(column.lower()))
@@ -64,13 +77,9 @@ def _other_temperature(sample: Sample, trained: ColumnRange, months: Sequence[in
     """Whether the values are far from the season's, and would be near them if they were in another unit."""
     own = _temperature_unit(trained)
     middle = (sample.low + sample.high) / 2
-    normals = [normal for month in months if (normal := trained.monthly[month]) is not None]
-    celsius = _celsius(middle, own)
-    if len(normals) < len(months):
-        # Of a season that training never saw, all that is known is what air can do.
-        usual, unusual, plain = MILD, HOTTEST_AIR - MILD, True
-    else:
-        usual, unusual = _celsius(sum(normals) / len(normals), own), UNUSUAL_ANOMALY
+    celsius, (usual, unusual, is_known) = _celsius(middle, own), _season(trained, months, own)
+    plain = True
+    if is_known:
         # One day of a cold month can be as warm as summer, and a cold snap can read like Celsius for Fahrenheit.
         too_warm = celsius > usual + IMPOSSIBLE_ANOMALY and (sample.telling or middle > trained.high)
         too_cold = celsius < usual - IMPOSSIBLE_ANOMALY and (usual > WARM_MONTH or celsius < -2 * HOTTEST_AIR)
@@ -80,6 +89,15 @@ def _other_temperature(sample: Sample, trained: ColumnRange, months: Sequence[in
             if abs(_celsius(middle, unit) - usual) < min(unusual, anomaly / 2):
                 return Verdict(plain, f"for the season looks like {unit} where training had {own}")
     return None
+
+
+def _season(trained: ColumnRange, months: Sequence[int], unit: str) -> tuple[float, float, bool]:
+    """The usual Celsius of these months, how far from it is unusual, and whether training saw them all."""
+    normals = [normal for month in months if (normal := trained.monthly[month]) is not None]
+    if len(normals) < len(months):
+        # Of a season that training never saw, all that is known is what air can do.
+        return MILD, HOTTEST_AIR - MILD, False
+    return _celsius(sum(normals) / len(normals), unit), UNUSUAL_ANOMALY, True
 
 
 def _temperature_unit(trained: ColumnRange) -> str:

@@ -19,7 +19,7 @@ FAULTY_SHARE = 0.05
 
 def derive_history(contract: Contract, derived: Derived, table: Table, warnings: list[str]) -> tuple[Json, bool]:
     """The table of the model's inputs, and whether it rests on materially missing weather."""
-    grid, stamps = Grid(Step.parse(derived.step), contract.timezone), table.stamps(0)
+    grid, stamps = Grid(Step.parse(derived.step), contract.timezone), list(table.stamps(0))
     if grid.step.is_dated:
         rows = table.rows[0][-contract.lookback :]
         times = grid.times(history_end(contract, stamps, "history.timestamp"), len(rows), 1 - len(rows))

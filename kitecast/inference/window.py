@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,14 @@ from kitecast.errors import InputError
 from kitecast.inference.contract import Contract
 from kitecast.inference.request import WITHOUT_HISTORY, Request
 from kitecast.inference.table import Table
-from kitecast.inference.timeline import check_follows, history_end, render
+from kitecast.inference.timeline import check_follows, history_end, month_of, render, seconds
 from kitecast.inference.weather import derive_history
 from kitecast.inference.wording import in_series, listed
+from kitecast.series.grid import DAY_S
 from kitecast.types import Floats, Ints
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Readings:
     """One table's values, [series, column, step]."""
 
@@ -27,7 +29,7 @@ class Readings:
     """Steps from the last reading of history to this table's first."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Window:
     contract: Contract
     series: Ints
@@ -49,13 +51,22 @@ class Window:
         """Of some or all series. Empty for one unnamed series."""
         return [self.contract.series[series] for series in self.series[rows]] if self.contract.series else []
 
-    def months(self, table: Readings) -> list[int]:
+    def months(self, table: Readings) -> tuple[int, ...]:
         """Those that a table covers, with January as 0."""
-        first, last = self.contract.grid.times(self.end, table.values.shape[2], table.skip)[[0, -1]].tolist()
-        return [month % 12 for month in range(first.month - 1, last.month + 12 * min(last.year - first.year, 9))]
+        step, end = self.contract.grid.step, seconds(self.end)
+        first, last = (
+            month_of((end + skip * step.seconds) // DAY_S) + skip * step.months
+            for skip in (table.skip, table.skip + table.values.shape[2] - 1)
+        )
+        return _months(first % 12, last % 12 + 12 * min(last // 12 - first // 12, 9))
 
     def stamps(self, skip: int, count: int) -> list[str]:
         return render(self.contract.grid, self.end, skip, count)
+
+
+@cache
+def _months(first: int, last: int) -> tuple[int, ...]:
+    return tuple(month % 12 for month in range(first, last + 1))
 
 
 def check_horizon(contract: Contract, request: Request) -> None:

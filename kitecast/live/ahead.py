@@ -5,24 +5,22 @@ import numpy as np
 from kitecast.errors import InputError
 from kitecast.inference.contract import Contract
 from kitecast.inference.table import Table
-from kitecast.inference.timeline import LATEST
+from kitecast.inference.timeline import LATEST_S
 from kitecast.inference.window import Window
 from kitecast.live.tail import Tail, padded
 from kitecast.types import Floats, Ints, Json
 
 
-def known_ahead(
-    contract: Contract, tail: Tail, series: Ints, span: range, moment: np.datetime64, *, is_replay: bool
-) -> Floats:
+def known_ahead(contract: Contract, tail: Tail, series: Ints, span: range, moment: int, *, is_replay: bool) -> Floats:
     """[series, column, step]. A step that has ended takes its reading first, and any other the newest forecast."""
-    rows = padded(tail.values[:, 1 : 1 + len(contract.future_columns)], span.start, len(span))[series]
-    times = tail.grid.times(tail.start, len(span), span.start)
-    is_open = np.arange(span.start, span.stop) >= tail.position(moment)
-    for position, name in enumerate(contract.future_columns):
-        if issues := tail.issues.get(name):
-            column, newest = rows[:, position], issues.known(series[:, None], times, moment if is_replay else LATEST)
-            np.copyto(column, newest, where=np.isnan(column) | (is_open & ~np.isnan(newest)))
-    return rows
+    stored = tail.values[:, 1 : 1 + len(contract.future_columns)]
+    if tail.outlook is None:
+        return padded(stored, span.start, len(span))
+    newest = tail.outlook.known(series, tail.time(span.start), len(span), moment if is_replay else LATEST_S)
+    if span.start >= stored.shape[2]:
+        return newest
+    rows, is_open = padded(stored, span.start, len(span)), np.arange(span.start, span.stop) >= tail.position(moment)
+    return np.where(np.isnan(rows) | (is_open & ~np.isnan(newest)), newest, rows)
 
 
 def override(window: Window, cells: Json) -> None:
@@ -36,7 +34,7 @@ def override(window: Window, cells: Json) -> None:
     if table.rows.keys() - set(window.series.tolist()):
         raise InputError("uneven_series", "future has a series that `series` leaves out. Add it there, or drop it.")
     for series, rows in table.rows.items():
-        stamps = table.stamps(series)
+        stamps = list(table.stamps(series))
         given = contract.grid.parse(stamps)
         steps = np.searchsorted(times, given).clip(max=len(times) - 1)
         if (wrong := (times[steps] != given) | (np.diff(steps, prepend=-1) <= 0)).any():

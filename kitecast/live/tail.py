@@ -6,40 +6,49 @@ import numpy as np
 
 from kitecast.errors import InputError
 from kitecast.inference.contract import Contract
+from kitecast.inference.timeline import seconds
 from kitecast.inference.weather import derive_inputs
+from kitecast.live.outlook import Outlook
 from kitecast.series.findings import quoted
-from kitecast.series.forecasts import issues_of
 from kitecast.series.grid import Grid, Step
-from kitecast.series.issues import Issues
 from kitecast.series.readings import Outline, Readings
 from kitecast.types import Floats
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Tail:
     grid: Grid
     start: np.datetime64
     """Positions count steps from here."""
     values: Floats
     """[series, column, step]: the contract's series and `history_columns`."""
-    issues: dict[str, Issues]
+    outlook: Outlook | None
     dataset_end: np.datetime64
     """The dataset's last row, which may lie outside this stretch."""
     weather: Floats | None = None
     """[variable, step]: what a derived column was worked out from."""
     warnings: list[str] = field(default_factory=list)
+    _start_s: int = field(init=False)
 
-    def position(self, time: np.datetime64) -> int:
-        """Of the step in which `time` lies."""
-        return int(self.grid.steps_between(self.start, time))
+    def __post_init__(self) -> None:
+        self._start_s = seconds(self.start)
+
+    def position(self, time: np.datetime64 | int) -> int:
+        """Of the step in which `time` lies. An integer is seconds since 1970."""
+        if (step_s := self.grid.step.seconds) and isinstance(time, int):
+            return (time - self._start_s) // step_s
+        return int(self.grid.steps_between(self.start, np.datetime64(time, "s")))
 
     def time(self, position: int) -> np.datetime64:
+        if step_s := self.grid.step.seconds:
+            return np.datetime64(self._start_s + position * step_s, "s")
         return np.datetime64(self.grid.times(self.start, 1, position)[0])
 
-    def between(self, first: np.datetime64, last: np.datetime64) -> "Tail":
+    def between(self, first: int, last: int) -> "Tail":
         """The steps that lie wholly within these times."""
         start, stop = max(self.position(first - 1) + 1, 0), max(self.position(last), 0)
-        return replace(self, start=self.time(start), values=self.values[..., start:stop])
+        values = self.values[..., start:stop]
+        return Tail(self.grid, self.time(start), values, self.outlook, self.dataset_end, self.weather, self.warnings)
 
     def as_inputs(self, contract: Contract) -> "Tail":
         """With the model's `input_columns` on its own grid. Of a logger's rows, only whole days count."""
@@ -58,7 +67,7 @@ class Tail:
             grid=contract.grid,
             start=days.times[0],
             values=np.stack([(raw | columns)[name] for name in derived.inputs])[None],
-            issues=self.issues if self.grid.step.is_dated else {},
+            outlook=self.outlook if self.grid.step.is_dated else None,
             weather=np.stack([days.weather[variable] for variable in derived.weather.variables]),
             warnings=[*self.warnings, *(f"history: {warning}" for warning in days.warnings())],
         )
@@ -66,13 +75,15 @@ class Tail:
 
 def padded(values: Floats, first: int, count: int) -> Floats:
     """A float32 copy of `count` positions of the last axis, with NaN for those that it lacks."""
-    cut = np.full((*values.shape[:-1], count), np.nan, np.float32)
     inside = values[..., max(first, 0) : max(first + count, 0)]
+    if inside.shape[-1] == count:
+        return inside.astype(np.float32)
+    cut = np.full((*values.shape[:-1], count), np.nan, np.float32)
     cut[..., max(-first, 0) :][..., : inside.shape[-1]] = inside
     return cut
 
 
-def make_tail(contract: Contract, dataset: Outline, rows: Readings, outlook: Readings | None = None) -> Tail:
+def make_tail(contract: Contract, dataset: Outline, rows: Readings, forecasts: Readings | None = None) -> Tail:
     check_fits(contract, dataset)
     shape, warnings = (len(contract.series) or 1, len(contract.history_columns)), []
     start, values = dataset.span[0], np.empty((*shape, 0))
@@ -88,8 +99,8 @@ def make_tail(contract: Contract, dataset: Outline, rows: Readings, outlook: Rea
             column[:] = contract.recode(name, labels, column)
             if unknown := set(labels) - set(contract.categories[name]):
                 warnings.append(f"{name} has {quoted(sorted(unknown))}, which training never saw: treated as missing.")
-    issues = issues_of(outlook, contract.series) if outlook else {}
-    return Tail(dataset.grid, start, values, issues, dataset.span[1], warnings=warnings)
+    outlook = Outlook(forecasts, contract.series, contract.future_columns) if forecasts else None
+    return Tail(dataset.grid, start, values, outlook, dataset.span[1], warnings=warnings)
 
 
 def check_fits(contract: Contract, dataset: Outline) -> None:

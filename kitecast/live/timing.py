@@ -1,20 +1,24 @@
-"""When a forecast is issued, which steps it is for, and where its history ends."""
+"""When a forecast is issued, which steps it is for, and where its history ends.
+
+A `moment` is seconds since 1970 on the model's grid.
+"""
 
 import math
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from kitecast.errors import InputError
 from kitecast.inference.contract import Contract
 from kitecast.inference.request import Request
-from kitecast.inference.timeline import EARLIEST, LATEST
+from kitecast.inference.timeline import EARLIEST, EARLIEST_S, LATEST, LATEST_S, seconds
 from kitecast.inference.window import check_horizon
 from kitecast.live.tail import Tail
 from kitecast.series.gate import GRACE_S, steps_of_day
-from kitecast.series.grid import DAY_S, Step
+from kitecast.series.grid import DAY_S, EPOCH, Grid, Step
 
 USUAL_STALENESS_S, USUAL_STALENESS_STEPS = 7 * DAY_S, 3
 MOST_STALENESS_S = 1000 * DAY_S
@@ -35,14 +39,21 @@ class Steps(NamedTuple):
         return self.first + self.length - 1
 
 
-def issue_time(contract: Contract, request: Request) -> np.datetime64:
-    """On the model's grid. Data without a zone is taken to keep this machine's clock."""
+def issue_time(contract: Contract, request: Request) -> int:
+    """Data without a zone is taken to keep this machine's clock."""
     if request.issued_at is None:
-        return np.datetime64(contract.grid.parse([datetime.now(UTC if contract.timezone else None).isoformat()])[0])
-    moment = np.datetime64(contract.grid.parse([request.issued_at])[0])
-    if not EARLIEST <= moment < LATEST:
+        return seconds(contract.grid.parse([datetime.now(UTC if contract.timezone else None).isoformat()])[0])
+    moment = seconds(contract.grid.parse([request.issued_at])[0])
+    if not EARLIEST_S <= moment < LATEST_S:
         raise InputError("bad_timestamp", f"issued_at is {request.issued_at!r:.60}. Send years from 1700 to 2499.")
     return moment
+
+
+def moment_stamp(grid: Grid, moment: int) -> str:
+    """`Grid.format_moments` for one."""
+    if grid.timezone and grid.is_zoned:
+        return datetime.fromtimestamp(moment, ZoneInfo(grid.timezone)).isoformat()
+    return (EPOCH + timedelta(seconds=moment)).isoformat()
 
 
 def staleness_limit(contract: Contract, request: Request) -> float:
@@ -55,7 +66,7 @@ def staleness_limit(contract: Contract, request: Request) -> float:
     return limit_s / step_s
 
 
-def needed_span(contract: Contract, request: Request, moment: np.datetime64) -> tuple[np.datetime64, np.datetime64]:
+def needed_span(contract: Contract, request: Request, moment: int) -> tuple[int, int]:
     """The stored rows that a forecast at this moment may read."""
     history = max(contract.lookback + contract.gap, NAIVE_CYCLES * contract.naive_lag, FEWEST_STEPS)
     back, step_s = history + staleness_limit(contract, request) + 1, contract.grid.step.mean_seconds
@@ -63,12 +74,12 @@ def needed_span(contract: Contract, request: Request, moment: np.datetime64) -> 
     return moment - math.ceil(back * step_s), moment + math.ceil((contract.span + 1) * step_s + DAY_S)
 
 
-def metered_until(contract: Contract, moment: np.datetime64) -> np.datetime64:
+def metered_until(contract: Contract, moment: int) -> int:
     """The readings of the steps that had ended by then should have arrived."""
     return moment - (contract.gate.delay_s if contract.gate else 0)
 
 
-def due_position(contract: Contract, tail: Tail, moment: np.datetime64) -> int:
+def due_position(contract: Contract, tail: Tail, moment: int) -> int:
     """The last reading that should have arrived."""
     return tail.position(metered_until(contract, moment)) - 1
 
@@ -78,7 +89,7 @@ def grace(contract: Contract) -> int:
     return GRACE_S // contract.grid.step.seconds if contract.gate else max(contract.horizon // 4, 1)
 
 
-def choose_steps(contract: Contract, request: Request, tail: Tail, moment: np.datetime64, newest: int) -> Steps:
+def choose_steps(contract: Contract, request: Request, tail: Tail, moment: int, newest: int) -> Steps:
     """`newest` is the position of the latest reading."""
     check_horizon(contract, request)
     if request.day is None and (request.horizon or not contract.gate):
@@ -102,12 +113,12 @@ def choose_steps(contract: Contract, request: Request, tail: Tail, moment: np.da
     return Steps(min(max(newest, last - contract.span), first - 1 - contract.gap), first, len(steps))
 
 
-def _day(contract: Contract, request: Request, moment: np.datetime64) -> np.datetime64:
+def _day(contract: Contract, request: Request, moment: int) -> np.datetime64:
     grid = contract.grid
     if request.horizon or not 0 < grid.step.seconds <= DAY_S:
         raise InputError("invalid_request", "`day` takes the place of `horizon`, for steps of a day or less. Drop one.")
     if request.day in (None, "tomorrow"):
-        return np.datetime64(grid.local(np.array([moment]))[0].astype("M8[D]") + 1)
+        return np.datetime64(grid.local(np.array([moment], "M8[s]"))[0].astype("M8[D]") + 1)
     with suppress(ValueError):
         if EARLIEST <= (day := np.datetime64(date.fromisoformat(request.day or ""))) < LATEST:
             return day
