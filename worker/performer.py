@@ -15,6 +15,7 @@ from app.db import Database
 from app.jobs.tables import UNFINISHED, Artifact, Job
 from app.settings import Settings
 from kitecast.errors import KitecastError, TooLargeError
+from kitecast.jobs.rounds import Replay
 from kitecast.jobs.runner import Runner
 from kitecast.jobs.tasks import Done, Outcome
 from worker import results
@@ -33,7 +34,7 @@ log = logging.getLogger(__name__)
 
 
 class Performer:
-    """Keeps the latest jobs' runners, which are costly to make."""
+    """Keeps the latest jobs' runners and replays, which are costly to make."""
 
     def __init__(self, database: Database, device: str, settings: Settings) -> None:
         self._database = database
@@ -41,13 +42,14 @@ class Performer:
         self._max_attempts = settings.max_attempts
         self._max_model_mb = settings.max_model_mb
         self._runners: dict[int, Runner] = {}
+        self._replays: dict[int, Replay] = {}
 
     def perform(self, lease: Lease) -> bool:
         """Run the task and store what came of it. Return whether a new round has begun."""
         try:
             done = _through_outages(lambda: self._run(lease))
             self._check_size(done)
-            return _through_outages(lambda: results.store(self._database, lease, done))
+            return _through_outages(lambda: results.store(self._database, lease, done, self._replays))
         except OperationalError:
             raise  # No fault of the job: its lease will lapse, and the task will be done again.
         except Exception as error:
@@ -57,10 +59,10 @@ class Performer:
 
     def tidy(self) -> None:
         """Free the memory of jobs that have ended."""
-        if kept := list(self._runners):
+        if kept := {*self._runners, *self._replays}:
             with self._database.read() as session:
                 unfinished = session.scalars(select(Job.id).where(Job.id.in_(kept), Job.status.in_(UNFINISHED))).all()
-            self._forget(set(kept) - set(unfinished))
+            self._forget(kept - set(unfinished))
 
     def _run(self, lease: Lease) -> Done:
         expendable = lease.stage in EXPENDABLE
@@ -93,6 +95,7 @@ class Performer:
     def _forget(self, job_ids: Collection[int]) -> None:
         for job_id in job_ids:
             self._runners.pop(job_id, None)
+            self._replays.pop(job_id, None)
         if job_ids:
             gc.collect()  # A runner holds cycles, and Python collects by the count of objects, not by their size.
 

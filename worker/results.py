@@ -14,15 +14,15 @@ from app.models import promotion
 from app.models.tables import ModelVersion
 from kitecast.errors import KitecastError
 from kitecast.inference import Predictor
-from kitecast.jobs import rounds
+from kitecast.jobs.rounds import Replay
 from kitecast.jobs.tasks import Done, Outcome, Product, Round, Task
 from worker.leases import Lease, holding
 
 log = logging.getLogger(__name__)
 
 
-def store(database: Database, lease: Lease, done: Done) -> bool:
-    """Return whether a new round has begun."""
+def store(database: Database, lease: Lease, done: Done, replays: dict[int, Replay]) -> bool:
+    """Return whether a new round has begun. `replays` is the slot's own, by job, and is kept up to date."""
     if done.product:
         _succeed(database, lease, done, done.product)
         return False
@@ -33,9 +33,9 @@ def store(database: Database, lease: Lease, done: Done) -> bool:
         ended_s = job.elapsed_s
     # Planning can be slow, so it is done under the lease and not under the lock. A round's last outcome and the next
     # round are stored together: no crash can leave a job with nothing to do.
-    finished = _finished_rounds(database, lease, done.outcome, ended_s)
+    replay = replays.pop(lease.job_id, None) or Replay(lease.plan)  # It is put back only if what it is told is stored.
     try:
-        tasks = rounds.next_round(lease.plan, finished)
+        tasks = replay.tell(*_finished_rounds(database, lease, replay.tasks[0].number, done.outcome, ended_s))
     except KitecastError as error:
         fail(database, lease, error, done)
         return False
@@ -43,6 +43,7 @@ def store(database: Database, lease: Lease, done: Done) -> bool:
         _record(session, job, row, done)
         row.ended_s = ended_s
         jobs.add_round(session, job, row.round + 1, tasks)
+    replays[lease.job_id] = replay
     return True
 
 
@@ -98,10 +99,11 @@ def _unfinished_tasks(session: Session, job: Job) -> int:
     return session.execute(query).scalar_one()
 
 
-def _finished_rounds(database: Database, lease: Lease, last: Outcome, ended_s: float) -> list[Round]:
-    """All of a job's rounds, as they will be once its one unfinished task is stored with the outcome `last`."""
+def _finished_rounds(database: Database, lease: Lease, first: int, last: Outcome, ended_s: float) -> list[Round]:
+    """A job's rounds from task `first` on, as they will be once its one unfinished task has the outcome `last`."""
+    query = select(TaskRow).where(TaskRow.job_id == lease.job_id, TaskRow.number >= first).order_by(TaskRow.number)
     with database.read() as session:
-        rows = session.scalars(select(TaskRow).where(TaskRow.job_id == lease.job_id).order_by(TaskRow.number)).all()
+        rows = session.scalars(query).all()
     return [
         Round(
             tasks=[Task.model_validate(row.task) for row in group],

@@ -36,6 +36,12 @@ def finish(bench: Bench, task: Task, artifacts: Artifacts) -> Done:
         + bench.foresight.warnings(plan.split.holdout[0].start),
         "libraries": {name: version(name) for name in LIBRARIES},
     }
+    for setup, entry in zip(plan.setups, entries, strict=True):
+        if hurried := ", ".join(f"{name} to {share:.0%}" for name, share in entry.get("hurried", {}).items()):
+            whose = f" for {setup.name!r}" if plan.spec.type == "compare" else ""
+            common["warnings"].append(
+                f"Time ran short{whose}, and cut the training of {hurried}. Raise `time_budget_s`."
+            )
     if station := bench.panel.station:
         common["warnings"] += station.days.warnings() if station.column in bench.panel.columns else station.days.doubts
     if plan.spec.type == "compare":

@@ -2,6 +2,7 @@
 
 import math
 from itertools import product
+from typing import NamedTuple
 
 from kitecast.errors import KitecastError
 from kitecast.jobs.lineup import Lineup, shortlist
@@ -9,21 +10,42 @@ from kitecast.jobs.plan import Plan
 from kitecast.jobs.script import Ledger, Script
 from kitecast.jobs.searching import search, summary
 from kitecast.jobs.swarm import Trial
-from kitecast.jobs.tasks import Round, Task
+from kitecast.jobs.tasks import Outcome, Round, Task
 from kitecast.types import Json
 
 # Under a budget: what refitting at one cutoff takes against the search, and what scoring and export are left.
 REFIT_SHARE = 0.25
 CLOSING_SHARE, LONGEST_CLOSING_S, SCORING_S = 0.04, 4, 0.3
 REFIT_SLACK, QUICK_SHARE = 1.15, 0.1
+NEARLY_DONE = 0.9
+
+Fits = dict[int, dict[str, int]]
+"""By cutoff, the task that fitted each position of the lineup."""
+
+
+class Refit(NamedTuple):
+    cutoff: int
+    position: int
+    number: int
+    outcome: Outcome
+
+
+class Replay:
+    """A job's script, part of the way through. Whoever keeps one need only tell it the rounds that are new to it."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._script = _job(plan)
+        self.tasks = next(self._script)
+        """Of the first round that it has not been told of."""
+
+    def tell(self, *finished: Round) -> list[Task]:
+        for done in finished:
+            self.tasks = self._script.send(done)
+        return self.tasks
 
 
 def next_round(plan: Plan, finished: list[Round]) -> list[Task]:
-    script = _job(plan)
-    tasks = next(script)
-    for done in finished:
-        tasks = script.send(done)
-    return tasks
+    return Replay(plan).tell(*finished)
 
 
 def progress(plan: Plan, outcomes_so_far: int, elapsed_s: float) -> float:
@@ -63,7 +85,8 @@ def _candidate(plan: Plan, candidate: int, ledger: Ledger, end_s: float | None) 
     select = ledger.task("select", candidate=candidate, needs=[pick.trial for pick in picks], orders=orders)
     (chosen,) = yield from ledger.run([select])
     lineup = Lineup.model_validate(chosen.details)
-    fits = yield from _refits(ledger, candidate, lineup, cutoffs, refit_end_s, allowance_s)
+    refits = yield from _refits(ledger, candidate, lineup, cutoffs, refit_end_s, allowance_s)
+    fits = _usable_fits(plan, refits)
 
     held = [fits[span.start] for span in plan.split.holdout]
     needs = [select.number, *(number for fitted in held for number in fitted.values())]
@@ -74,14 +97,15 @@ def _candidate(plan: Plan, candidate: int, ledger: Ledger, end_s: float | None) 
         "lineup": chosen.details,
         "assessment": assess.number,
         "fits": fits.get(plan.split.holdout[-1].stop, {}),
+        "hurried": _hurried(lineup, refits, fits),
         "search": {"algorithm": setup.method.search.algorithm} | summary(trials, setup.method.search.metric),
     }
 
 
 def _refits(
     ledger: Ledger, candidate: int, lineup: Lineup, cutoffs: list[int], end_s: float | None, allowance_s: float | None
-) -> Script[dict[int, dict[str, int]]]:
-    """By cutoff, the task that fitted each position of the lineup. The heaviest go first, in case time runs out."""
+) -> Script[list[Refit]]:
+    """The heaviest members go first, in case time runs out."""
     slots = list(product(cutoffs, range(len(lineup.picks))))
     # A worker keeps the examples of a few cutoffs only, so a backtest finishes one before it starts the next.
     slots = slots if len(cutoffs) > 2 else sorted(slots, key=lambda slot: slot[1])
@@ -95,14 +119,29 @@ def _refits(
         what = {"candidate": candidate, "architecture": pick.architecture, "params": pick.params, "deadline_s": end_s}
         tasks[cutoff, position] = ledger.task("refit", orders=orders, **what)
     outcomes = yield from ledger.run(list(tasks.values()))
-    fits: dict[int, dict[str, int]] = {cutoff: {} for cutoff in cutoffs}
-    for ((cutoff, position), task), outcome in zip(tasks.items(), outcomes, strict=True):
-        if outcome.status == "complete":
-            fits[cutoff][str(position)] = task.number
+    return [Refit(*slot, task.number, outcome) for (slot, task), outcome in zip(tasks.items(), outcomes, strict=True)]
+
+
+def _usable_fits(plan: Plan, refits: list[Refit]) -> Fits:
+    """The model that is served has just the members of the last one that is scored."""
+    lost = [one for one in refits if one.outcome.status != "complete"]
+    twins = plan.split.holdout[-1] if plan.spec.type == "train" else ()
+    unmatched = {one.position for one in lost if one.cutoff in twins}
+    fits: Fits = {one.cutoff: {} for one in refits}
+    for one in refits:
+        if one.outcome.status == "complete" and not (one.cutoff in twins and one.position in unmatched):
+            fits[one.cutoff][str(one.position)] = one.number
     if not all(fits.values()):
-        reason = next((outcome.error for outcome in outcomes if outcome.error), "they diverged")
+        reason = next((one.outcome.error for one in lost if one.outcome.error), "they diverged")
         raise KitecastError("refit_failed", f"No member could be refitted: {reason}")
     return fits
+
+
+def _hurried(lineup: Lineup, refits: list[Refit], fits: Fits) -> dict[str, float]:
+    """By member, the least share of its training that the clock left it."""
+    used = [one for one in refits if str(one.position) in fits[one.cutoff]]
+    shares = [(lineup.picks[one.position].name, one.outcome.details.get("done", 1)) for one in used]
+    return {name: share for name, share in sorted(shares, key=lambda pair: -pair[1]) if share < NEARLY_DONE}
 
 
 def _cutoffs(plan: Plan) -> list[int]:

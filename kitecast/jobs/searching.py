@@ -1,6 +1,9 @@
 """The search: a swarm for each architecture, asked and told a whole generation at a time."""
 
 import math
+from collections.abc import Hashable
+from functools import partial
+from itertools import accumulate, groupby
 
 import numpy as np
 
@@ -20,6 +23,7 @@ def search(setup: Setup, candidate: int, seed: int, ledger: Ledger, end_s: float
     spec, start_s = setup.method.search, ledger.now_s
     swarms = [Swarm(setup, name, derived_seed(seed, turn)) for turn, name in enumerate(setup.ranges)]
     active = swarms
+    first_tries: dict[Hashable, int] = {}
     for generation in range(spec.iterations or MOST_GENERATIONS):
         spent = 0 if end_s is None else (ledger.now_s - start_s) / max(end_s - start_s, 1e-3)
         if not active or (generation and spent > 0.95):
@@ -29,13 +33,14 @@ def search(setup: Setup, candidate: int, seed: int, ledger: Ledger, end_s: float
         share = spec.subset_share if is_early else 1.0
         seconds = None if end_s is None else LONGEST_TRIAL_SHARE * (end_s - start_s)
         tasks: list[Task] = []
+        bars = {swarm: swarm.bars(share) for swarm in active}
         for swarm, params in _by_urgency(active, progress):
-            earlier = [trial.task for trial in swarm.trials if trial.share == share] + tasks
-            same = (task.number for task in earlier if (task.architecture, task.params) == (swarm.architecture, params))
-            orders = {"share": share, "seconds": seconds, "bars": swarm.bars(share), "repeats": next(same, None)}
+            key = (swarm, share, frozenset(params.items()))
+            orders = {"share": share, "seconds": seconds, "bars": bars[swarm], "repeats": first_tries.get(key)}
             orders["needed"] = not generation and not tasks
             what = {"generation": generation, "architecture": swarm.architecture, "params": params}
             tasks.append(ledger.task("trial", candidate=candidate, orders=orders, deadline_s=end_s, **what))
+            first_tries.setdefault(key, tasks[-1].number)
         outcomes = yield from ledger.run(tasks)
         trials = [Trial(task, one, _fitness(one, spec.size_penalty)) for task, one in zip(tasks, outcomes, strict=True)]
         for swarm in active:
@@ -62,10 +67,8 @@ def _by_urgency(swarms: list[Swarm], progress: float) -> list[tuple[Swarm, Param
 def summary(trials: list[Trial], metric: str) -> Json:
     """For the job's result. `curve` is the best validation error after each generation."""
     best = min(trials, key=Trial.rank)
-    generations = range(1 + max(trial.task.generation or 0 for trial in trials))
-    curve = [
-        min((t for t in trials if (t.task.generation or 0) <= until), key=Trial.rank).fitness for until in generations
-    ]
+    leaders = (min(group, key=Trial.rank) for _, group in groupby(trials, lambda trial: trial.task.generation))
+    curve = [trial.fitness for trial in accumulate(leaders, partial(min, key=Trial.rank))]
     statuses = [trial.outcome.status for trial in trials]
     return {
         "metric": metric,

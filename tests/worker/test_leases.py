@@ -55,13 +55,13 @@ def count(database, column):
 def test_racing_slots_take_each_task_once_and_start_one_next_round(client, database, job_id, monkeypatch):
     told = []
     monkeypatch.setattr(
-        rounds, "next_round", lambda _, finished: told.extend(finished) or [Task(number=99, stage="finish")]
+        rounds.Replay, "tell", lambda _, *finished: told.extend(finished) or [Task(number=99, stage="finish")]
     )
     first_round = [trial["number"] for trial in trials(client, job_id)]
     with ThreadPoolExecutor(6) as pool:
         taken = [lease for found in pool.map(lambda slot: claim_all(database, slot), "abcd") for lease in found]
         assert sorted(lease.number for lease in taken) == first_round
-        new_rounds = list(pool.map(lambda lease: results.store(database, lease, scored(1 + lease.number)), taken))
+        new_rounds = list(pool.map(lambda lease: results.store(database, lease, scored(1 + lease.number), {}), taken))
     assert sum(new_rounds) == 1
     assert [lease.number for lease in claim_all(database)] == [99]
     (finished,) = told
@@ -75,10 +75,10 @@ def test_a_slot_that_wakes_after_its_lease_is_ignored(client, database, job_id):
     heir = leases.claim(database, "heir", LONG)
     assert (heir.number, heir.attempt) == (frozen.number, 2)
     with pytest.raises(LeaseLost):
-        results.store(database, frozen, scored(111))
-    results.store(database, heir, scored(222))
+        results.store(database, frozen, scored(111), {})
+    results.store(database, heir, scored(222), {})
     with pytest.raises(LeaseLost):
-        results.store(database, heir, scored(333))
+        results.store(database, heir, scored(333), {})
     assert trials(client, job_id)[0]["score"] == 222
 
 
@@ -92,7 +92,7 @@ def test_a_renewed_lease_is_kept_and_a_released_one_costs_no_attempt(database, j
 
 
 def test_a_cancel_stops_the_tasks_clock_and_frees_the_artifacts(client, database, job_id):
-    results.store(database, leases.claim(database, "a", LONG), scored(1))
+    results.store(database, leases.claim(database, "a", LONG), scored(1), {})
     lease = leases.claim(database, "a", LONG)
     assert count(database, Artifact.number) == 1
     ok(client.post(f"/jobs/{job_id}/cancel"))
@@ -196,7 +196,7 @@ def test_the_clock_skips_queueing_and_downtime(client, database, job_id, monkeyp
     monkeypatch.setattr(clock, "monotonic", lambda: now)
     lease = leases.claim(database, "a", LONG)
     now += 5
-    results.store(database, lease, scored(1))
+    results.store(database, lease, scored(1), {})
     now += 1
     lease = leases.claim(database, "a", LONG, previous=lease)
     now += 2
@@ -241,7 +241,23 @@ def test_a_job_survives_an_error_in_a_trial_but_not_in_its_finish(
 def test_a_job_whose_trials_all_fail_says_so(client, database, job_id):
     while lease := leases.claim(database, "a", LONG):
         assert lease.stage == "trial"
-        results.store(database, lease, Done(Outcome(status="diverged")))
+        results.store(database, lease, Done(Outcome(status="diverged")), {})
     ended = job(client, job_id)
     assert ended["status"] == "failed"
     assert "trial" in ended["error"]
+
+
+def test_a_slot_that_keeps_its_replay_plans_the_same_rounds(client, database):
+    upload(client)
+
+    def params_tried(replays_of):
+        job_id = submit(client, search={"population": 3, "iterations": 6})
+        while (lease := leases.claim(database, "a", LONG)).number < 15:
+            done = Done(Outcome(status="complete", score=1 + lease.number % 4, details={"size": 1, "milestones": []}))
+            results.store(database, lease, done, replays_of(lease.number // 3))
+        ok(client.post(f"/jobs/{job_id}/cancel"))
+        return [trial["params"] for trial in trials(client, job_id)]
+
+    busy, seldom = {}, {}
+    assert params_tried(lambda round: busy if round % 3 else seldom) == params_tried(lambda _: {})
+    assert busy
