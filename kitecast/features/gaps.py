@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from kitecast.features.layout import Layout
+from kitecast.features.view import cumulative
 
 
 def fill_gaps(channels: Tensor, seen: Tensor, layout: Layout) -> Tensor:
@@ -24,7 +25,7 @@ def fill_gaps(channels: Tensor, seen: Tensor, layout: Layout) -> Tensor:
     profile = (sums + 1e-3 * mean) / (counts + 1e-3)
     usual = profile.repeat(1, 1, length // cycle + 2)[..., cycle - first : cycle - first + length]
 
-    offs, count = ((channels - usual) * seen).cumsum(-1), seen.cumsum(-1)
+    offs, count = cumulative((channels - usual) * seen), cumulative(seen)
     off = torch.zeros(())
     for memory, trust in ((max(2 * cycle, 8), 2.0), (max(cycle // 12, 2), 0.1)):
         off = (_recent(offs, memory) + trust * off) / (_recent(count, memory) + trust)

@@ -1,5 +1,6 @@
 """What the transforms read, and what they give."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import torch
@@ -53,12 +54,24 @@ class Block:
 
 def take(values: Tensor, positions: Tensor) -> Tensor:
     """`values[..., positions]` as one gather."""
-    return values.index_select(-1, positions.flatten()).view(-1, *map(int, values.shape[1:-1] + positions.shape))
+    taken = _along_time(values, lambda values, axis: values.index_select(axis, positions.flatten()))
+    return taken.view(-1, *map(int, values.shape[1:-1] + positions.shape))
+
+
+def cumulative(values: Tensor) -> Tensor:
+    return _along_time(values, torch.cumsum)
+
+
+def _along_time(values: Tensor, operation: Callable[[Tensor, int], Tensor]) -> Tensor:
+    """onnxruntime gathers and sums along a last axis one value at a time, and along any other, all channels at once."""
+    if torch.onnx.is_in_onnx_export() and values.dim() == 3:
+        return operation(values.transpose(1, 2), 1).transpose(1, 2).contiguous()
+    return operation(values, -1)
 
 
 def running_total(values: Tensor) -> Tensor:
     """Along the last axis, with a leading zero: `total[j] - total[i]` is the sum of `values[i:j]`."""
-    return pad(values.cumsum(-1), (1, 0))
+    return pad(cumulative(values), (1, 0))
 
 
 def moving_mean(total: Tensor, ends: Tensor, length: int | Tensor) -> Tensor:
