@@ -1,6 +1,8 @@
 """Users' text, on its way to a terminal."""
 
+from unicodedata import category
+
 
 def printable(text: str) -> str:
     """With whatever a terminal would act on spelled out."""
-    return "".join(one if one.isprintable() else one.encode("unicode_escape").decode() for one in text)
+    return "".join(one if one.isprintable() or category(one) == "Zs" else ascii(one)[1:-1] for one in text)

@@ -33,7 +33,7 @@ class DatasetCalls:
 
             frame = frames.flattened(table)
             # Later frames are not read by the dataset's options, so one of these would leave them a step or more off.
-            if frames.TIME in frame and (given := [one for one in TIME_OPTIONS if options.get(one)]):
+            if frames.is_timed(frame) and (given := [one for one in TIME_OPTIONS if options.get(one)]):
                 raise InputError(
                     "invalid_request",
                     f"`{given[0]}` only applies to a file. A DataFrame's times start their intervals and carry their "
@@ -49,7 +49,7 @@ class DatasetCalls:
             return self._store("PATCH", path, data=form, files={"file": Path(table).read_bytes()})
         from kitecast.client import frames
 
-        if frames.TIME in (frame := frames.flattened(table)):
+        if frames.is_timed(frame := frames.flattened(table)):
             return self._store("PATCH", path, params=form, json=frames.to_cells(frame))
         return self._store("PATCH", path, data=form, files={"file": frames.to_parquet(frame)})
 

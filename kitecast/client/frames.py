@@ -38,6 +38,11 @@ def flattened(table: "pd.DataFrame | pd.Series[Any]") -> pd.DataFrame:
     return pd.DataFrame({name: _plain(column) for name, column in frame.items()})
 
 
+def is_timed(frame: pd.DataFrame) -> bool:
+    """Whether a flattened frame is in a dataset's own form. Any other is read as a file is."""
+    return TIME in frame
+
+
 def to_parquet(frame: pd.DataFrame) -> bytes:
     return frame.to_parquet(index=False)
 
@@ -84,7 +89,7 @@ def _times(stamps: list[str], grid: Grid) -> pd.DatetimeIndex:
 
 def _plain(column: "pd.Series[Any]") -> "pd.Series[Any]":
     if isinstance(column.dtype, pd.PeriodDtype):
-        return column.dt.start_time
+        return pd.Series(column.dt.start_time)
     if column.dtype.kind == "f" and column.isin([np.inf, -np.inf]).any():
         raise InputError("bad_value", f"Column {column.name!r:.80} has an infinite value. A missing value is NaN.")
     return column.astype("str") if column.dtype.kind == "O" else column

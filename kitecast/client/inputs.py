@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from datetime import date
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -20,10 +19,11 @@ from kitecast.inference.contract import Contract
 from kitecast.series import amend
 from kitecast.series.export import to_columns
 from kitecast.series.findings import quoted
-from kitecast.series.grid import DAY_S, Grid, Step
+from kitecast.series.grid import DAY_S, YEAR_S, Grid, Step
 from kitecast.series.options import ReadOptions
 from kitecast.series.read import Upload, read_file
 from kitecast.series.reader.context import Context
+from kitecast.series.reader.times.steps import stray_time
 from kitecast.series.readings import SERIES, TIME, Outline, Readings
 from kitecast.types import Json, Times
 
@@ -39,8 +39,8 @@ class Inputs:
         contract, tables, end = self._contract, {"history": history, "future": future}, None
         if not isinstance(history, dict | None):
             grid = Grid(Step.parse(contract.derived.step), contract.timezone) if contract.derived else contract.grid
-            rows = self._read("history", history, contract.history_columns, grid)
             count = contract.lookback if grid == contract.grid else _logger_rows(contract, grid)
+            rows = self._read("history", history, contract.history_columns, grid, count)
             tables["history"] = _on_every_step(rows, _span(rows)[-count:])
             end = _last_whole_step(contract.grid, grid, rows.times[-1])
         if not isinstance(future, dict | None):
@@ -51,14 +51,15 @@ class Inputs:
             tables["future"] = to_columns(rows) if history is None else _on_every_step(rows, times)
         return {name: table for name, table in tables.items() if table is not None}
 
-    def _read(self, name: str, table: Any, columns: Sequence[str], grid: Grid) -> Readings:
-        """Only the model's columns. The forecast's own checks refuse a table that lacks one."""
+    def _read(self, name: str, table: Any, columns: Sequence[str], grid: Grid, latest: float = math.inf) -> Readings:
+        """The model's columns, for at least the `latest` steps. The forecast's checks refuse a table that lacks one."""
         wanted = [TIME, SERIES, *columns]
         try:
             if isinstance(table, str | PathLike):
                 upload = self._read_file(Path(table).read_bytes(), grid)
-            elif TIME in (frame := frames.flattened(table)):
-                cells = orjson.dumps(frames.to_cells(frame.filter(wanted) if {*columns} & {*frame} else frame))
+            elif frames.is_timed(frame := frames.flattened(table)):
+                frame = _latest(frame.filter(wanted) if {*columns} & {*frame} else frame, latest)
+                cells = orjson.dumps(frames.to_cells(frame))
                 upload = amend.read_json_rows(cells, ReadOptions(), self._outline(grid, {}), ReadOptions())
             else:
                 upload = self._read_file(frames.to_parquet(frame), grid)
@@ -67,6 +68,10 @@ class Inputs:
         warn(f"In {name}: {finding.detail}" for finding in upload.findings if finding.column in (None, *wanted))
         if columns and not {*columns} & {*(found := upload.readings.columns)}:
             raise InputError("missing_column", f"{name} has {quoted(found)}, but the model takes {quoted(columns)}.")
+        times = upload.readings.times
+        if (stray := stray_time(times, Context(ReadOptions()))) is not None:
+            stamp = grid.format(times[[stray]])[0]
+            raise InputError("stray_date", f"In {name}: {stamp} is years away from the other times. Correct it.")
         return Readings(grid, upload.readings.frame.filter(wanted))
 
     def _read_file(self, content: bytes, grid: Grid) -> Upload:
@@ -83,12 +88,15 @@ class Inputs:
 
     def _outline(self, grid: Grid, dataset: Json) -> Outline:
         contract = self._contract
-        on_grid = int(grid.parse([contract.trained_until or f"{date.today():%Y-%m}-01"])[0].astype(int))
+        on_grid = grid.parse([contract.trained_until or "2000-01-01"])[0]
+        # A history may be from any time, however far from training.
+        reach = int(500 * YEAR_S / grid.step.mean_seconds)
+        first, last = (int(grid.times(on_grid, 1, steps)[0].astype(int)) for steps in (-reach, reach))
         return Outline(
             step=str(grid.step),
             timezone=grid.timezone,
-            first=on_grid,
-            last=on_grid,
+            first=first,
+            last=last,
             rows=0,
             columns=(*contract.history_columns, *contract.future_columns, *dataset.get("columns", ())),
             text_columns=(*contract.categories, *dataset.get("text_columns", ())),
@@ -102,6 +110,14 @@ def _read_options(options: Json) -> ReadOptions:
     except ValidationError as error:
         complaints = (f"{each['loc'][0]!r:.60} is {each['input']!r:.60}: {each['msg']}" for each in error.errors())
         raise InputError("invalid_request", f"The option {'; '.join(complaints)}.") from None
+
+
+def _latest(frame: pd.DataFrame, count: float) -> pd.DataFrame:
+    """Each series' rows at its last `count` times, so that years of history cost no more than a lookback."""
+    if frame[TIME].dtype.kind != "M":
+        return frame
+    times = frame.groupby(SERIES)[TIME] if SERIES in frame else frame[TIME]
+    return frame[~(times.rank(method="dense", ascending=False) > count)]
 
 
 def _span(rows: Readings) -> Times:

@@ -33,8 +33,8 @@ class Link:
             headers={"Authorization": f"Bearer {key}"} if key else {},
             timeout=httpx.Timeout(timeout_s, connect=CONNECT_S),
             trust_env=use_proxy,
-            # Loading the certificates takes longer than most calls, and no redirect is followed.
-            verify=httpx.URL(url).scheme == "https",
+            # Loading certificates takes longer than most calls, and plain HTTP never needs them: no redirect is followed.
+            verify=httpx.URL(url).scheme == "https" and httpx.create_ssl_context(),
         )
 
     def close(self) -> None:

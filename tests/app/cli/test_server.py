@@ -12,7 +12,7 @@ from tests.support.processes import run_kitecast
 
 
 def test_help_imports_nothing_heavy():
-    script = "import sys, app.cli; print(*{'numpy', 'fastapi', 'sqlalchemy', 'pydantic'} & set(sys.modules))"
+    script = "import sys, app.cli; print(*{'numpy', 'fastapi', 'httpx', 'pydantic', 'rich'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
 
 

@@ -1,0 +1,131 @@
+import io
+import json
+import signal
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from app.cli import cli
+from app.cli.output import show_table
+from tests.support.backends import wait_for
+from tests.support.desk import ZONE, rows
+from tests.support.inline_worker import work_off
+from tests.support.jobs import job, upload
+from tests.support.listening import listening
+
+TRAIN = ["train", "town", "--target", "load", "--horizon", "6"]
+
+
+@pytest.fixture(autouse=True)
+def api(client, settings, monkeypatch, tmp_path):
+    with listening(settings) as api:
+        monkeypatch.setenv("KITECAST_URL", api.url)
+        monkeypatch.chdir(tmp_path)
+        yield api
+
+
+def run(*arguments, code=0):
+    result = CliRunner().invoke(cli, arguments, catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result
+
+
+def as_json(*arguments, code=0):
+    return json.loads(run(*arguments, "--json", code=code).stdout)
+
+
+def test_upload_append_and_predict_from_the_store_and_from_files(site):
+    table = rows()
+    table[:-12].to_csv("first.csv", index=False)
+    table[-12:-6].to_csv("more.csv", index=False)
+    table[:-6].to_csv("history.csv", index=False, sep=";", decimal=",", encoding="utf-16")
+    table.drop(columns="load").to_excel("weather.xlsx", index=False)
+    assert "Nothing was stored" in run("upload", "site", "first.csv", "--dry-run").stdout
+    run("upload", "site", "first.csv", "--timezone", ZONE, "--option", 'units={"load": "MW"}')
+    assert "6 rows added" in run("append", "site", "more.csv").stdout
+    assert [(one["rows"], one["units"]) for one in as_json("datasets")] == [(len(table) - 6, {"load": "MW"})]
+    site.model()
+
+    run("predict", "site", "--history", "history.csv", "--future", "weather.xlsx", "--output", "out.csv")
+    forecast = pd.read_csv("out.csv")
+    assert forecast["timestamp"].tolist() == table["timestamp"][-6:].tolist()
+    assert forecast["forecast"].tolist() == pytest.approx((table["load"].iloc[-7] + 10 * table["temp"][-6:]).tolist())
+
+    blind = run("predict", "site", "--issued-at", "end", code=10)
+    assert set(pd.read_csv(io.StringIO(blind.stdout))["degraded_reasons"]) == {"missing_weather"}
+    assert "Warning: The forecast is degraded." in blind.stderr
+    assert as_json("predict", "site", "--issued-at", "end", code=10)["degraded"]
+    assert as_json("predict", "site", "--issued-at", "end", "--field", "fallback=false", code=11)["code"] == (
+        "missing_weather"
+    )
+    assert as_json("upload", "site", "first.csv", code=6)["code"] == "dataset_exists"
+    assert as_json("predict", "site", "--history", "more.csv", "--option", "stamp=end", code=3)["detail"].count("stamp")
+    assert as_json("download", "site", "--output", "no/such.onnx", code=1)["code"] == "file_error"
+
+
+def test_jobs_and_versions(client, site, tmp_path):
+    upload(client)
+    linear = ["--field", 'architectures=["linear"]', "--field", 'search={"population": 1, "iterations": 1}']
+    assert as_json(*TRAIN, *linear, "--future-covariate", "temperature", "--no-wait")["status"] == "queued"
+    work_off(client.app)
+    assert "made town@1, which is now in production" in run("wait", "1").stdout
+    assert "linear" in run("trials", "1").stdout
+    run(*TRAIN, "--timeout-s", "0", code=9)
+    run("cancel", "2")
+    assert as_json("wait", "2", code=8)["code"] == "cancelled"
+    assert [line.split()[:3] for line in run("jobs", "--limit", "1").stdout.splitlines()] == [
+        ["id", "type", "status"],
+        ["2", "train", "cancelled"],
+    ]
+    run(*TRAIN, "--field", "horizon=7", code=2)
+
+    site.model()
+    site.model()
+    run("promote", "site", "2")
+    assert [one["aliases"] for one in as_json("versions", "site")] == [["production"], []]
+    assert "version 1" in run("rollback", "site").stdout
+    assert run("download", "site@2").stdout == "site-2.onnx\n"
+    assert (tmp_path / "site-2.onnx").read_bytes() == client.get("/models/site@2/onnx").content
+    run("versions", "other", code=4)
+
+
+def test_status_says_when_jobs_cannot_run_or_the_server_is_away(api):
+    assert "No worker is alive" in run("status", code=10).stderr
+    api.stop()
+    assert as_json("status", code=7)["code"] == "cannot_connect"
+
+
+def test_ctrl_c_leaves_the_job_running(client, api):
+    upload(client)
+    # A test run in the background inherits a SIGINT that is ignored.
+    script = "import signal, app.cli; signal.signal(signal.SIGINT, signal.default_int_handler); app.cli.main()"
+    with subprocess.Popen([sys.executable, "-c", script, *TRAIN], stderr=subprocess.PIPE, text=True) as process:
+        wait_for(lambda: "GET /jobs/1/events" in api.seen)
+        process.send_signal(signal.SIGINT)
+        assert "`kitecast cancel 1` stops it" in process.stderr.read()
+    assert (process.returncode, job(client, 1)["status"]) == (130, "queued")
+
+
+def test_listing_imports_no_pandas(site):
+    site.upload(rows())
+    site.model()
+    lists = [["datasets"], ["jobs"], ["models"], ["versions", "site"], ["status"]]
+    script = f"import sys, app.cli\nfor one in {lists}: app.cli.cli(one, standalone_mode=False)\nprint(*sys.modules)"
+    words = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert "production" in words
+    assert not words & {"pandas", "numpy"}
+
+
+def test_users_text_stays_text(capsys):
+    name = "[red]:smile:\x1b]0;x\x07\x9b负荷"
+    show_table({name: [name]})
+    shown = [capsys.readouterr().out]
+    rows().assign(load=None).rename(columns={"temp": name}).to_csv("odd.csv", index=False)
+    shown += [run("upload", "odd", "odd.csv", "--dry-run").output, run("upload", "odd", "odd.csv").output]
+    for text in (*shown, run("datasets").output):
+        assert "[red]:smile:" in text
+        assert "负荷" in text
+        assert text.replace("\n", "").isprintable()
