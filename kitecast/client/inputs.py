@@ -130,7 +130,7 @@ def _on_every_step(rows: Readings, times: Times) -> Json:
     """JSON columns with a row for each of `times` and each series, and null where the table has none."""
     keys = pd.DataFrame({TIME: times})
     if SERIES in rows.frame:
-        keys = keys.merge(rows.frame[[SERIES]].drop_duplicates(), how="cross")
+        keys = keys.merge(pd.DataFrame({SERIES: rows.outline.series}), how="cross")
     frame = keys.merge(rows.between(times[0], times[-1]).frame, how="left", on=rows.keys)
     return to_columns(Readings(rows.grid, frame))
 

@@ -33,7 +33,7 @@ class Link:
             headers={"Authorization": f"Bearer {key}"} if key else {},
             timeout=httpx.Timeout(timeout_s, connect=CONNECT_S),
             trust_env=use_proxy,
-            # Loading certificates takes longer than most calls, and plain HTTP never needs them: no redirect is followed.
+            # Loading certificates takes longer than most calls. No redirect is followed, so HTTP needs none.
             verify=httpx.URL(url).scheme == "https" and httpx.create_ssl_context(),
         )
 
