@@ -37,7 +37,7 @@ def trial(bench: Bench, task: Task, _: Artifacts) -> Done:
         lesson = bench.lesson(setup, fold.start)
         examples, later = lesson.examples.latest(share), lesson.validation(fold.stop)
         preparing_s = max(preparing_s, time.monotonic() - started)
-        watches = not turn or setup.method.training.patience or setup.method.training.schedule == "plateau"
+        watches = not turn or setup.method.training.watches_every_epoch
         watch = _watch(setup, lesson, fold, () if turn else tuple(task.orders["bars"])) if watches else None
         drill = replace(_drill(bench, task, derived_seed(task.number), len(folds) - turn), watch=watch, share=share)
         started = time.monotonic()
@@ -45,7 +45,8 @@ def trial(bench: Bench, task: Task, _: Artifacts) -> Done:
         fit_s = max(fit_s, (time.monotonic() - started) / run.done)
         runs.append(run)
         if run.pruned:
-            return Done(Outcome(status="pruned", device=bench.device, details={"curve": run.curve}))
+            so_far = {"curve": run.curve, "milestones": run.milestones}
+            return Done(Outcome(status="pruned", device=bench.device, details=so_far))
         parts.append(lesson.forecasts(later, member.predict(later)))
     forecasts = Forecasts.join(parts)
     score = forecasts.error(setup.method.search.metric)
@@ -71,10 +72,10 @@ def refit(bench: Bench, task: Task, _: Artifacts) -> Done:
     setup, pick = bench.plan.setups[task.candidate], Pick.model_validate(task.orders["pick"])
     lesson, seed = bench.lesson(setup, task.orders["cutoff"]), derived_seed(pick.trial, pick.copy_number)
     examples = lesson.examples.bootstrap(seed) if setup.method.ensemble.method == "bagging" else lesson.examples
-    member, _run = _fit(bench, task, lesson, examples, replace(_drill(bench, task, seed, 1), epochs=pick.epochs))
+    member, run = _fit(bench, task, lesson, examples, replace(_drill(bench, task, seed, 1), epochs=pick.epochs))
     if not member.predict(examples.rows(slice(64))).isfinite().all():
         return Done(Outcome(status="diverged", device=bench.device))
-    return Done(Outcome(status="complete", device=bench.device), pack(member.state()))
+    return Done(Outcome(status="complete", device=bench.device, details={"done": run.done}), pack(member.state()))
 
 
 def _fit(bench: Bench, task: Task, lesson: Lesson, examples: Examples, drill: Drill) -> tuple[Member, Progress]:
@@ -96,7 +97,8 @@ def _watch(setup: Setup, lesson: Lesson, fold: Span, bars: tuple[float, ...]) ->
     examples = lesson.validation(fold.stop)
     if setup.weighs_apart:
         examples = examples.rows(examples.origin <= float(np.median(examples.origin.numpy())))
-    examples = examples.rows(slice(WATCHED_WINDOWS))
+    if setup.method.training.watches_every_epoch:
+        examples = examples.rows(slice(WATCHED_WINDOWS))
     return Watch(examples, lambda output: lesson.forecasts(examples, output).error(setup.method.search.metric), bars)
 
 

@@ -1,33 +1,65 @@
-"""A job's tasks one after another in this process, for scripts and for hosts with no database or broker."""
+"""A whole job on this machine, for scripts and for hosts with no database or broker."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from multiprocessing import get_context
 
-from kitecast.jobs.plan import make_plan
+import torch
+
+from kitecast.jobs.plan import Plan, make_plan
 from kitecast.jobs.rounds import next_round
-from kitecast.jobs.runner import Runner, best_device
+from kitecast.jobs.runner import Runner, best_device, warm_up
 from kitecast.jobs.spec import JobSpec
-from kitecast.jobs.tasks import Product, Round
+from kitecast.jobs.tasks import Done, Product, Round, Task
 from kitecast.series.panel import Panel
+
+Order = tuple[Task, dict[int, bytes], float]
+"""A task, the artifacts that it needs, and when the job started."""
+
+_runner: Runner
+"""In a process of the pool."""
 
 
 def run_job(
-    spec: JobSpec, panel: Panel, device: str | None = None, on_round: Callable[[Round], None] = lambda _: None
+    spec: JobSpec,
+    panel: Panel,
+    device: str | None = None,
+    on_round: Callable[[Round], None] = lambda _: None,
+    processes: int = 1,
 ) -> Product:
-    started = time.monotonic()
-
-    def clock() -> float:
-        return time.monotonic() - started
-
-    plan = make_plan(spec, panel)
-    runner = Runner(plan, panel, device or best_device())
+    started, plan = time.monotonic(), make_plan(spec, panel)
     rounds: list[Round] = []
     artifacts: dict[int, bytes] = {}
-    while True:
-        tasks = next_round(plan, rounds)
-        results = [runner.run(task, artifacts, clock) for task in tasks]
-        artifacts |= {task.number: done.artifact for task, done in zip(tasks, results, strict=True) if done.artifact}
-        rounds.append(Round(tasks, [done.outcome for done in results], clock()))
-        on_round(rounds[-1])
-        if product := results[-1].product:
-            return product
+    with _runners(plan, panel, device or best_device(), processes) as run_all:
+        while True:
+            tasks = next_round(plan, rounds)
+            results = run_all([(task, {n: artifacts[n] for n in task.needs}, started) for task in tasks])
+            artifacts |= {task.number: one.artifact for task, one in zip(tasks, results, strict=True) if one.artifact}
+            rounds.append(Round(tasks, [done.outcome for done in results], time.monotonic() - started))
+            on_round(rounds[-1])
+            if product := results[-1].product:
+                return product
+
+
+@contextmanager
+def _runners(plan: Plan, panel: Panel, device: str, processes: int) -> Iterator[Callable[[list[Order]], list[Done]]]:
+    if processes == 1:
+        runner = Runner(plan, panel, device)
+        yield lambda orders: [_run(order, runner) for order in orders]
+        return
+    with ProcessPoolExecutor(processes, get_context("spawn"), _start, (plan, panel, device)) as pool:
+        yield lambda orders: list(pool.map(_run, orders))
+
+
+def _start(plan: Plan, panel: Panel, device: str) -> None:
+    global _runner
+    torch.set_num_threads(1)
+    warm_up()
+    _runner = Runner(plan, panel, device)
+
+
+def _run(order: Order, runner: Runner | None = None) -> Done:
+    task, artifacts, started = order
+    return (runner or _runner).run(task, artifacts, lambda: time.monotonic() - started)

@@ -62,6 +62,10 @@ class TrainingSpec(Record):
     patch: int | None = Field(None, ge=1)
     """Steps of the window to one token."""
 
+    @property
+    def watches_every_epoch(self) -> bool:
+        return self.patience is not None or self.schedule == "plateau"
+
 
 class EnsembleSpec(Record):
     method: Literal["auto", "best", "mean", "inverse_mse", "stacking", "bagging"] = "auto"

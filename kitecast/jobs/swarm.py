@@ -1,7 +1,9 @@
 """One architecture's part of a search: its optimiser, and the trials that it has been told of."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from kitecast.search.registry import OPTIMISERS
 from kitecast.search.space import Space
 
 FIRST_SPREAD, FIRST_MOVES = 0.6, (0.33, -0.2)
-PRUNING_MARGIN, FEWEST_TO_PRUNE_BY = 1.02, 3
+SURVIVING_SHARE, FEWEST_TO_PRUNE_BY = 1 / 3, 3
 LEAST_GAIN, PATIENCE, HOPELESS = 0.003, 3, 1.12
 SLOWER, CLEARLY_BETTER = 1.2, 1.015
 
@@ -43,6 +45,7 @@ class Swarm:
         """The best fitness after each generation on all the data, since the stage began."""
         self._whole, self._size, self._seed = Space(setup.ranges[architecture]), setup.populations[architecture], seed
         self._second_stage = False
+        self._originals: dict[Hashable, Trial] = {}
         habits = {name: value for name, value in self._whole.defaults.items() if name in TRAINING}
         self._start(self._whole.fixing(habits) if self.search.two_stage else self._whole)
 
@@ -57,20 +60,20 @@ class Swarm:
 
     def tell(self, trials: list[Trial]) -> None:
         self.trials += trials
-        originals = [self.original(trial.task.params, trial.share) or trial for trial in trials]
+        originals = [self._originals.setdefault((t.share, frozenset(t.task.params.items())), t) for t in trials]
         self._optimiser.tell(np.array([trial.fitness for trial in originals]))
         if trials[0].share == 1:
             self.bests.append(min(self.trials, key=Trial.rank).fitness)
 
-    def original(self, params: Params, share: float) -> Trial | None:
-        return next((trial for trial in self.trials if trial.task.params == params and trial.share == share), None)
-
     def bars(self, share: float) -> list[float]:
-        """The median error at each milestone, among the finished trials on as much data."""
-        curves = [t.outcome.details["milestones"] for t in self.trials if t.share == share and t.fitness < math.inf]
-        if not self.search.prune or len(curves) < FEWEST_TO_PRUNE_BY:
-            return []
-        return [PRUNING_MARGIN * float(np.median(errors)) for errors in zip(*curves, strict=False)]
+        """Successive halving: at each milestone, the error that the best third of the trials so far had there.
+
+        Pruned trials count as far as they got. Otherwise one lucky reading would become a bar that none can pass.
+        """
+        curves = [trial.outcome.details.get("milestones", []) for trial in self.trials if trial.share == share]
+        rungs = [[error for error in errors if error is not None] for errors in zip_longest(*curves)]
+        crowded = [errors for errors in rungs if self.search.prune and len(errors) >= FEWEST_TO_PRUNE_BY]
+        return [float(np.quantile(errors, SURVIVING_SHARE, method="higher")) for errors in crowded]
 
     def is_worth_more(self, rivals: list["Swarm"]) -> bool:
         """Not if it has stopped gaining, trails too far to earn any weight, or is a slower network and no better."""

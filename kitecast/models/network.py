@@ -38,8 +38,10 @@ class Standardise(nn.Module):
 
     def fit(self, values: Tensor, emphasis: Tensor, is_free: Tensor) -> None:
         """Inputs that are not free are held within the range that training has seen."""
-        values = values.flatten(0, -2)
-        sample, low, high = values[:MOMENT_POINTS], values.amin(0), values.amax(0)
+        size = values.shape[-1]
+        sample = values.reshape(-1, size)[:MOMENT_POINTS]
+        # In two steps, since torch is slow to reduce a long and narrow table.
+        low, high = values.amin(0).view(-1, size).amin(0), values.amax(0).view(-1, size).amax(0)
         self.centre = sample.mean(0)
         deviation = (sample - self.centre).square().mean(0).sqrt().clamp(min=SMALLEST_DEVIATION)
         # An input that never varied has untrained weights, and must not speak when it first does.
@@ -47,7 +49,8 @@ class Standardise(nn.Module):
         self.low, self.high = torch.where(is_free, -torch.inf, low), torch.where(is_free, torch.inf, high)
 
     def forward(self, values: Tensor) -> Tensor:
-        return (values.maximum(self.low).minimum(self.high) - self.centre) * self.gain
+        held = values if self.training else values.maximum(self.low).minimum(self.high)
+        return (held - self.centre) * self.gain
 
 
 class Network(Member):

@@ -17,7 +17,6 @@ def fit(network: nn.Module, stepper: Stepper, epochs: int, drill: Drill, predict
     """`predict` gives the network's output on the watched windows."""
     training, progress = drill.training, Progress()
     total = (drill.epochs or epochs) * stepper.steps_per_epoch
-    every_epoch = training.patience is not None or training.schedule == "plateau"
     best, best_epoch, best_weights = math.inf, 0, None
     started, done, steps, slowdown = time.monotonic(), 0.0, 0, 1.0
     while done < 1:
@@ -30,7 +29,7 @@ def fit(network: nn.Module, stepper: Stepper, epochs: int, drill: Drill, predict
         epoch = math.ceil(steps / stepper.steps_per_epoch)
         progress.epochs, progress.done = epoch, steps / total if done >= 1 else 1.0
         at_milestone = any(done >= share for share in MILESTONES[len(progress.milestones) :])
-        at_epoch_end = every_epoch and not steps % stepper.steps_per_epoch
+        at_epoch_end = training.watches_every_epoch and not steps % stepper.steps_per_epoch
         if drill.watch is None or not (at_milestone or at_epoch_end or done >= 1):
             continue
 

@@ -59,8 +59,8 @@ def test_the_report_agrees_with_the_stored_forecasts(mixed):
     assert report["importance"]["temperature"] > 2 > 0.2 > abs(report["importance"]["noise"])
 
 
-def test_a_job_is_reproducible(mixed):
-    assert run(load_spec(past_covariates=["noise"], **MIXED))[0].onnx == mixed[0].onnx
+def test_a_job_is_reproducible_in_any_number_of_processes(mixed):
+    assert run_job(load_spec(past_covariates=["noise"], **MIXED), PANEL, "cpu", processes=2).onnx == mixed[0].onnx
 
 
 @pytest.mark.parametrize("cut", ["start of the holdout", "middle of the holdout"])

@@ -52,9 +52,19 @@ def test_a_repeated_trial_points_at_the_first():
 
 
 def test_pruning_looks_only_at_finished_generations():
-    first, second = searched(lambda task: complete(1 + task.number), search={"population": 3, "iterations": 2})[1]
+    first, second = searched(lambda task: complete(9 - task.number), search={"population": 4, "iterations": 2})[1]
     assert {tuple(task.orders["bars"]) for task in first.tasks} == {()}
-    assert {tuple(task.orders["bars"]) for task in second.tasks} == {(4 * 1.02,)}
+    assert {tuple(task.orders["bars"]) for task in second.tasks} == {(2 * 7,)}
+
+
+def test_a_pruned_trial_counts_at_the_milestones_that_it_reached():
+    def judge(task):
+        if task.number < 3:
+            return Outcome(status="complete", score=1, details=complete(1).details | {"milestones": [task.number, 1]})
+        return Outcome(status="pruned", details={"milestones": [task.number]})
+
+    rounds = searched(judge, search={"algorithm": "random", "population": 5, "iterations": 3})[1]
+    assert [one.tasks[0].orders["bars"] for one in rounds] == [[], [2, 1], [3, 1]]
 
 
 def test_early_generations_use_a_subset_and_never_win_on_it():
