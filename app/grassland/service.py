@@ -10,7 +10,7 @@ from app.models.tables import ModelVersion
 from kitecast.domains.et0.weather import QUANTITIES, Variable
 from kitecast.domains.grassland.capacity import MOST_BIOMASS, carrying_capacity
 from kitecast.domains.grassland.composites import monthly_means
-from kitecast.domains.grassland.plan import plan_grazing
+from kitecast.domains.grassland.plan import Plan, plan_grazing
 from kitecast.domains.grassland.replay import DEGRADED_NDVI, degradation_auc, replay
 from kitecast.domains.grassland.stations import combine_stations
 from kitecast.domains.tables import DAILY, MONTHLY, check_range, to_json
@@ -79,13 +79,9 @@ def plan(request: schemas.PlanRequest) -> schemas.PlanReply:
     can_house = [housing if isinstance(housing, int) else housing.get(month + 1, 0) for month in calendar_month(months)]
     head = _capacity(request, forecast.at(request.quantile))
     found = plan_grazing(months, head, request.paddocks, request.herd, np.array(can_house), request.limits)
-    days = np.diff(found.edges).astype(int)
-    warnings = forecast.warnings() + request.conversion.warnings(request.measure)
-    if not found.optimal:
-        warnings.append("The solver ran out of time. This plan keeps every limit, but another may need less fodder.")
     return schemas.PlanReply(
         timestamp=DAILY.format(found.edges[:-1]),
-        days=days.tolist(),
+        days=found.days.tolist(),
         paddocks={
             paddock.name: schemas.PaddockPlan(
                 head=found.head[:, at].tolist(),
@@ -95,9 +91,23 @@ def plan(request: schemas.PlanRequest) -> schemas.PlanReply:
             for at, paddock in enumerate(request.paddocks)
         },
         housed=found.housed.tolist(),
-        fodder_kg=round(int(found.housed @ days) * request.conversion.intake_kg_day),
-        warnings=warnings,
+        fodder_kg=round(int(found.housed @ found.days) * request.conversion.intake_kg_day),
+        warnings=_plan_warnings(request, found),
     )
+
+
+def _plan_warnings(request: schemas.PlanRequest, found: Plan) -> list[str]:
+    warnings = request.forecast.warnings() + request.conversion.warnings(request.measure)
+    if not found.optimal:
+        warnings.append("The solver ran out of time. This plan keeps every limit, but another may need less fodder.")
+    season = request.conversion.season_days
+    warnings += [
+        f"Paddock {paddock.name!r} is overgrazed: its capacity is reckoned for {season} days, and the plan takes the "
+        f"grass of {days:.0f}. Set conversion.season_days to the days that the stock is on pasture."
+        for paddock, days in zip(request.paddocks, found.stocked_days(), strict=True)
+        if days > request.limits.stocking * season
+    ]
+    return warnings
 
 
 def replay_years(request: schemas.ReplayRequest) -> schemas.ReplayReply:

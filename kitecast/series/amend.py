@@ -46,7 +46,8 @@ def read_json_rows(body: bytes, given: ReadOptions, dataset: Outline, precedent:
             cell = cells.quote(int(wrong.argmax()), [name])
             raise InputError("bad_value", f"Column {name!r} takes numbers, not {cell}. A missing value is null.")
     options = ReadOptions(time_columns=[TIME], stamps="start", decimal=".", layout="long", missing=precedent.missing)
-    return read_cells(cells, Context(given.over(options), dataset, ReadOptions(series_column=precedent.series_column)))
+    precedent = ReadOptions(series_column=precedent.series_column)
+    return read_cells(cells, Context(given.over(options), dataset, precedent, is_exact=True))
 
 
 def check_fits(rows: Readings, dataset: Outline, *, new_columns: bool) -> None:

@@ -40,7 +40,8 @@ def pack(readings: Readings, columns: Sequence[str]) -> list[Chunk]:
 
 def unpack(chunks: Sequence[bytes], outline: Outline) -> Readings:
     """Given oldest first. Each value comes from the newest chunk that has both its row and its column."""
-    tables = [pq.ParquetFile(pa.BufferReader(chunk)).read(use_threads=False) for chunk in chunks]
+    wanted = [*KEYS, *map(_field, range(len(outline.columns)))]
+    tables = [pq.ParquetFile(pa.BufferReader(chunk)).read(wanted, use_threads=False) for chunk in chunks]
     stacked = pa.concat_tables([_empty(outline), *tables], promote_options="permissive")
     keys = stacked.select([name for name in KEYS if name in stacked.column_names]).to_pandas()
     ranks = key_ranks(keys)

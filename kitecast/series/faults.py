@@ -2,12 +2,17 @@
 
 import numpy as np
 
-from kitecast.types import Floats, Mask, Record
+from kitecast.types import Floats, Ints, Mask, Record
 
 SHORTEST_STUCK_RUN = 6
 FEWEST_READINGS = 50
 FEWEST_HABITS, HABITUAL_SHARE = 6, 0.004
 LOW_SHARE, NEARLY_DRY = 0.05, 0.25
+LEAST_REVERSE_SHARE = 0.25
+"""Of a two-way flow's largest value."""
+FINE_JUMP = 30
+"""A finely measured series jumps by this many times its smallest change."""
+OFTEN_HELD = 0.01
 
 
 class FaultLimits(Record):
@@ -38,8 +43,9 @@ class FaultLimits(Record):
         resting_value = float(held[counts.argmax()]) if rests else None
         usual_run = np.quantile(lengths[levels != resting_value], 0.99, method="lower")
         usual_jump = np.quantile(np.abs(np.diff(seen))[changes], 0.97)
+        may_stand_still = _is_scheduled(seen, lengths) or _is_register(seen, lengths)
         return cls(
-            stuck_run=max(SHORTEST_STUCK_RUN, 4 * int(usual_run)),
+            stuck_run=None if may_stand_still else max(SHORTEST_STUCK_RUN, 4 * int(usual_run)),
             resting_value=resting_value,
             dry=_dry_level(seen) if spiky else None,
             spike=None if spiky else _spike_limit(values, 5 * float(usual_jump)),
@@ -74,6 +80,24 @@ class FaultLimits(Record):
 
     def faults(self, values: Floats) -> Mask:
         return self.stuck(values) | self.spikes(values)
+
+
+def _is_scheduled(seen: Floats, lengths: Ints) -> bool:
+    """Whether it is a flow that an operator sets, such as an interconnector's, which idles or runs flat out for weeks.
+
+    That goes both ways, and often holds a value although it is measured finely enough to show any drift.
+    """
+    if not 0 < LEAST_REVERSE_SHARE * seen.max() < -seen.min():
+        return False
+    jumps = np.abs(np.diff(seen))
+    jumps = jumps[jumps > 0]
+    is_fine = np.quantile(jumps, 0.97) > FINE_JUMP * jumps.min()
+    return bool(is_fine and np.median(lengths) == 1 and (lengths >= SHORTEST_STUCK_RUN).mean() > OFTEN_HELD)
+
+
+def _is_register(seen: Floats, lengths: Ints) -> bool:
+    """It only grows, and stands still between entries, as installed capacity does."""
+    return bool(np.median(lengths) >= SHORTEST_STUCK_RUN and (np.diff(seen) >= 0).all())
 
 
 def _spike_limit(values: Floats, limit: float) -> float:

@@ -75,7 +75,7 @@ def _changes_scale(before: Floats, after: Floats, spiky: bool) -> bool:
     needed = 2.3 if min(len(low), len(high)) < WINDOW else 1.5 if spiky else 0.5
     if high[:WINDOW].min() - low[:WINDOW].max() <= needed:
         return False
-    if len(low) >= WINDOW and len(np.unique(low[:WINDOW])) < 4:
+    if len(low) >= WINDOW / 2 and len(np.unique(low[:WINDOW])) < 4:
         return False  # Switched off, and flickering.
     # One of the two scales must be new to the other side: cloud cover also lingers at 0.1%, but it has done so before.
     margins = high[:WINDOW].min() - np.quantile(low, 0.99), np.quantile(high, 0.01) - low[:WINDOW].max()

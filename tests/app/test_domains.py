@@ -164,3 +164,9 @@ def test_bad_input_is_refused_by_name(client, path, changes, code, named):
     assert response.status_code in (413, 422)
     assert response.json()["code"] == code
     assert named in response.json()["detail"]
+
+
+def test_a_plan_that_outlasts_the_grazing_season_is_called_overgrazing(client):
+    assert post(client, "/grassland/plan").json()["warnings"] == []
+    reply = post(client, "/grassland/plan", {"conversion.season_days": 60, "herd": 1100, "can_house": 1100}).json()
+    assert "'river' is overgrazed" in reply["warnings"][0]

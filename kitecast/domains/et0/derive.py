@@ -46,10 +46,6 @@ class Et0:
     evidence: Evidence
     doubts: list[str]
 
-    def calibration(self) -> Calibration:
-        """What all these days say about the station, to be given to `derive_et0` for later ones."""
-        return self.evidence.until(len(self.times))
-
     def methods(self) -> list[Method]:
         names: list[Method] = ["missing", "hargreaves_calibrated", "penman_monteith_estimated", "penman_monteith"]
         cases = [np.isnan(self.et0), self.by_hargreaves, np.any(list(self.dead.values()), axis=0)]

@@ -35,10 +35,6 @@ class StationRecord:
         """Daily weather keeps the user's columns. A logger's days have one for each variable, in default units."""
         return self.weather_map.columns if self.grid.step.is_dated else {name: name for name in self.days.weather}
 
-    def et0_at_rows(self) -> Floats:
-        """Each of a logger's rows has the ET0 of its whole day."""
-        return self.days.et0[np.searchsorted(self.days.times, self.grid.local(self.times), "right") - 1]
-
     def calibration(self, before: np.datetime64) -> Calibration:
         return self.days.evidence.until(int(np.searchsorted(self.days.times, before)))
 

@@ -41,6 +41,15 @@ class Plan:
     """[paddock]: what the days grazed before and in the plan leave of the year."""
     optimal: bool
 
+    @property
+    def days(self) -> Ints:
+        """[period]"""
+        return np.diff(self.edges).astype(int)
+
+    def stocked_days(self) -> Floats:
+        """[paddock]: the days at its full capacity that would take as much grass as the plan does."""
+        return np.asarray(self.days @ (self.head / np.where(self.head > 0, self.capacity, 1)))
+
 
 def plan_grazing(
     months: Times, capacity: Floats, paddocks: Sequence[Paddock], herd: int, can_house: Ints, limits: Limits

@@ -15,6 +15,8 @@ class Context:
     """The dataset that the rows are for, unless they start one."""
     precedent: ReadOptions = field(default_factory=ReadOptions)
     """How that dataset's first file was read. It settles what a few rows leave open."""
+    is_exact: bool = False
+    """The rows are in the API's own form, where a stamp names the start of its interval."""
     findings: list[Finding] = field(default_factory=list)
     decided: dict[str, Any] = field(default_factory=dict)
 

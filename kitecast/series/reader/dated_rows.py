@@ -1,5 +1,7 @@
 """Which rows of a table are data, and in which order they were measured."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from kitecast.errors import InputError
@@ -9,7 +11,7 @@ from kitecast.series.reader.context import Context
 from kitecast.series.reader.times.stamps import Stamps
 from kitecast.series.reader.times.steps import stray_time
 from kitecast.series.vocabulary import SUMMARY_WORDS
-from kitecast.types import Mask
+from kitecast.types import Mask, Times
 
 LONGEST_FOOTER = 50
 
@@ -26,12 +28,16 @@ def dated_rows(cells: Cells, stamps: Stamps, time_columns: list[str], context: C
             "stray_date",
             f"{cells.quote(rows[stray], time_columns)} is years away from the other times. Correct or remove it.",
         )
-    moves = np.diff(wall[rows]).astype(np.int64)
-    if (moves < 0).sum() > 2 * (moves > 0).sum() + 1:
-        rows = rows[::-1]  # Newest first, so of a repeated hour the summer's comes second.
-    elif is_dated.all():
-        return cells, stamps
-    return cells.take(rows), stamps.take(rows)
+    if _is_newest_first(wall[rows]):
+        return cells.take(rows[::-1]), replace(stamps.take(rows[::-1]), were_newest_first=True)
+    return (cells, stamps) if is_dated.all() else (cells.take(rows), stamps.take(rows))
+
+
+def _is_newest_first(wall: Times) -> bool:
+    """One step back of under an hour may be the clocks'."""
+    moves = np.diff(wall).astype(np.int64)
+    falls, rises = (moves < 0).sum(), (moves > 0).sum()
+    return bool(falls > 2 * rises + 1 or (not rises and moves.sum() <= -3600))
 
 
 def _account_for_undated(cells: Cells, is_dated: Mask, time_columns: list[str], context: Context) -> None:

@@ -89,12 +89,17 @@ def _separating_column(cells: Cells, wall: Times) -> str | None:
     for name in cells.columns:
         is_named = bool(SERIES_WORDS.search(words_of(name)) or re.search(r"(?i)stn|id$", name))
         is_text = cells.looks_like_text(name)
-        if (is_named or is_text) and not cells.columns[name].null_count:
+        if (is_named or is_text) and not cells.columns[name].null_count and not _counts_time(cells, name):
             ids, rows = distinct(cells.text(name))
             pairs = len(pd.unique(times * len(ids) + rows))
             if pairs > 0.9 * len(wall) and 1 < len(ids) <= len(wall) / 2:
                 candidates.append((pairs, is_named, is_text, -len(candidates), name))
     return max(candidates)[-1] if candidates else None
+
+
+def _counts_time(cells: Cells, name: str) -> bool:
+    """Hours in a spelling that was not recognised also tell a day's rows apart, but they are no series."""
+    return part_named(name) in ("hour", "period") and all(re.search(r"\d", cell) for cell in cells.sample(name))
 
 
 def _times_of_day(names: list[str], is_certain: bool) -> tuple[str, dict[str, str]] | None:

@@ -39,14 +39,12 @@ def read_values(cells: Cells, context: Context) -> tuple[pd.DataFrame, dict[str,
         units |= {name: unit} if unit else {}
     texts = {name: column for name, column in columns.items() if column.type == pa.string()}
     marks = decimal_marks({name: text for name, text in texts.items() if not _must_be_text(name, context)}, context)
-    values = {}
-    for name, column in columns.items():
-        numbers = to_floats(with_point(column, marks.get(name)))
-        if _is_text(name, column, numbers, context):
-            labels = _without(cells.text(name), context.options.missing)
-            values[name] = pc.if_else(matches(labels, MISSING_WORDS), None, labels).to_pandas()
-        else:
-            values[name] = pd.Series(_without_codes(name, cells.columns[name], numbers, context))
+    numbers = {name: to_floats(with_point(column, marks.get(name))) for name, column in columns.items()}
+    numbers = {name: found for name, found in numbers.items() if not _is_text(name, columns[name], found, context)}
+    for name, is_code in find_sentinels(numbers, context.options.missing).items():
+        numbers[name][is_code] = np.nan
+        _report_codes(name, cells.columns[name], numbers[name], context)
+    values = {name: numbers[name] if name in numbers else _labels(cells.text(name), context) for name in columns}
     return pd.DataFrame(values, index=pd.RangeIndex(len(cells))), units
 
 
@@ -88,11 +86,14 @@ def _is_text(name: str, column: pa.Array, numbers: Floats, context: Context) -> 
     return len(words) > len(figures) and pc.count_distinct(words).as_py() >= len(np.unique(figures))
 
 
-def _without_codes(name: str, written: pa.Array, numbers: Floats, context: Context) -> Floats:
-    numbers[find_sentinels(numbers, context.options.missing)] = np.nan
+def _labels(text: pa.Array, context: Context) -> "pd.Series[str]":
+    text = _without(text, context.options.missing)
+    return pd.Series(pc.if_else(matches(text, MISSING_WORDS), None, text).to_pandas())
+
+
+def _report_codes(name: str, written: pa.Array, numbers: Floats, context: Context) -> None:
     codes = written.filter(np.isnan(numbers) & is_filled(written))
     if len(codes):
         tally = pd.Series(codes.cast(pa.string()).to_pandas()).value_counts()
         detail = f"{quoted(tally.index, 5)} in column {context.stored_name(name)!r} became missing values."
         context.report("missing_codes", detail, column=context.stored_name(name), count=len(codes))
-    return numbers

@@ -166,7 +166,7 @@ def test_a_dead_sensor_is_estimated_from_the_stations_earlier_days(dead, method)
         table[column][40:] = np.nan
     result = derive(table, "2025-06-01")
     last_days = {name: values[40:] for name, values in table.items()}
-    stored = derive(last_days, "2025-07-11", calibration=result.calibration())
+    stored = derive(last_days, "2025-07-11", calibration=result.evidence.until(len(result.times)))
     uncalibrated = derive(last_days, "2025-07-11")
 
     assert result.methods() == ["penman_monteith"] * 40 + [method] * 20

@@ -38,6 +38,7 @@ def closing_at_midnight(time):
             QUARTERS,
         ),
         ("date,hour,period,load", lambda time: f"{time:%F,%H},{time.hour // 8 + 1}", HOURS),
+        ("date,hour,load", lambda time: f"{time:%F},{time.hour:.2E}", HOURS),
         ("date,hour,min,max,load", lambda time: f"{time:%F,%H},20,30", HOURS),
     ],
 )
@@ -107,6 +108,10 @@ def test_months_with_short_years(read):
 def test_a_few_days_of_unrecognised_times_are_not_merged(refusal):
     text = table("date,slot,load", lambda time: f"{time:%F,%H}")
     assert refusal(text).code == "conflicting_duplicates"
+
+
+def test_unrecognised_hours_are_not_series(refusal):
+    assert "`time_columns`" in refusal(table("date,hour,load", lambda time: f"{time:%F,H%H}")).detail
 
 
 def test_an_open_quotation_mark_swallows_no_rows(read, refusal):

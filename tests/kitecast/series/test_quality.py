@@ -72,6 +72,14 @@ def test_solar_nights_and_negative_net_load_are_not_faults():
     assert findings(HOUR, solar=sun, net_load=load(60, 1) - 7.2) == {}
 
 
+def test_an_interconnector_may_idle_or_run_flat_out_and_capacity_may_stand_still():
+    random = np.random.default_rng(0)
+    traded = np.repeat(random.integers(-1000, 1000, 600), random.choice([1, 1, 1, 8], 600))
+    flow = np.concatenate([traded, [1000] * 300, [998, 997] * 20, [0] * 300, -1 - np.arange(19) % 3])
+    capacity = 16_000 + np.minimum(np.arange(len(flow)) // 24, 50)
+    assert findings(HOUR, flow=flow, capacity=capacity) == {}
+
+
 def test_a_fault_names_its_series(read):
     file = read(
         "date,id,x\n2024-03-13,a,1\n2024-03-14,a,1\n2024-03-15,a,1\n2024-03-13,b,1\n2024-03-15,b,1\n",

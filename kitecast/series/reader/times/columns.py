@@ -29,6 +29,7 @@ Roles = dict[str, str]
 """Column names by what they give: `stamp`, `clock`, `zone` or one of `vocabulary.PARTS`."""
 
 CLOCK_CELL = re.compile(r"\d\d?(:\d\d|[时時点]|h\d\d|\s*[ap]m\b|\s-\s\d\d?$).*", re.IGNORECASE)
+SMALL_NUMBER = re.compile(r"\d{1,4}(\.0+|00)?|0\.\d+|\d\d?\.[0-5][05]|\d(\.\d+)?[eE]\+0?[0-3]")
 HAS_OFFSET = re.compile(r":\d\d(\.\d+)?\s*(Z|[-+]\d\d(:?\d\d)?)$")
 ZONES = {*ZONE_HOURS, "CST"}
 WITHIN_DAY = ("clock", "hour", "period")
@@ -120,7 +121,7 @@ def _divides_hours(cells: Cells, hour: str, period: str) -> bool:
 
 
 def _is_small_number(cell: str) -> bool:
-    return bool(re.fullmatch(r"\d{1,4}(\.0+|00)?|0\.\d+|\d\d?\.[0-5][05]", cell)) or words_of(cell) in MONTHS
+    return bool(SMALL_NUMBER.fullmatch(cell)) or words_of(cell) in MONTHS
 
 
 def _best_stamp_column(cells: Cells, context: Context, allow_numbers: bool) -> str | None:

@@ -9,9 +9,12 @@ from kitecast.errors import InputError
 from kitecast.series.findings import spans_of
 from kitecast.series.grid import DAY_S, Grid, Step
 from kitecast.series.reader.context import Context
+from kitecast.series.reader.times.clock_changes import localize_stamps
+from kitecast.series.reader.times.named_zones import check_heading
 from kitecast.series.reader.times.stamps import Stamps
-from kitecast.series.reader.times.steps import distinct_times, infer_step
-from kitecast.series.reader.times.zones import localize, site_zone, written_zone, zone_for_offsets
+from kitecast.series.reader.times.steps import infer_step
+from kitecast.series.reader.times.whole_days import place_on_dates
+from kitecast.series.reader.times.zones import site_zone, written_zone, zone_for_offsets
 from kitecast.types import Ints, Mask, Times
 
 
@@ -34,7 +37,7 @@ def place(rows: Rows, context: Context) -> tuple[Grid, Times]:
     are_ends = _are_ends(rows.stamps, step, context)
     zone = site_zone(context)
     if step.is_dated:
-        return Grid(step, zone), _dates(rows.stamps, Grid(step, zone), are_ends, context)
+        return Grid(step, zone), place_on_dates(rows.stamps, Grid(step, zone), are_ends, context)
 
     if rows.stamps.clocks.are_absent:
         raise InputError(
@@ -52,9 +55,12 @@ def place(rows: Rows, context: Context) -> tuple[Grid, Times]:
     zone = zone or zone_for_offsets(as_utc[has_offset], offsets[has_offset], context)
     times = as_utc - lag
     if not has_offset.all():
-        local = ~has_offset
-        placed = _localize(wall[local], rows.series[local], lag, written_zone(context) or zone)
-        times[local] = placed
+        local = np.flatnonzero(~has_offset)
+        times[local] = localize_stamps(
+            rows.stamps.take(local), rows.series[local], lag, written_zone(context) or zone, context
+        )
+        if not has_offset.any():
+            check_heading(rows.stamps.heading, wall - lag, times, zone, context)
         skipped = np.isnat(times) & rows.has_values
         if skipped.any():
             return _as_wall_clock(wall - lag, skipped, rows, Grid(step, zone), context)
@@ -79,56 +85,6 @@ def _are_ends(stamps: Stamps, step: Step, context: Context) -> bool:
             context.report("stamps_may_end", detail + "intervals, upload again with `stamps=end`.")
     context.decide(stamps=side or "start")
     return side == "end"
-
-
-def _dates(stamps: Stamps, grid: Grid, are_ends: bool, context: Context) -> Times:
-    wall, offsets = stamps.wall, stamps.clocks.offsets
-    if grid.timezone and (context.options.file_timezone or not np.isnan(offsets).any()):
-        written_in = context.options.file_timezone
-        utc = localize(wall, written_in, skipped="shift_forward") if written_in else wall - offsets.astype("m8[s]")
-        local = Grid(Step(1), grid.timezone).local(utc)
-        # Midnight UTC is a common way to write a plain date, which no zone should turn into the day before.
-        wall = wall if _is_midnight(wall).all() and not _is_midnight(local).all() else local
-    unit = "M8[M]" if grid.step.months else "M8[D]"
-    periods = wall.astype(unit)
-    distinct = distinct_times(wall)
-    if (shared := np.flatnonzero(np.diff(distinct.astype(unit)) == np.timedelta64(0))).size:
-        raise InputError(
-            "off_grid",
-            f"The step is {grid.step}, but {distinct[shared[0]]} and {distinct[shared[0] + 1]} fall in the same one. "
-            "Upload the rows as a dataset with their own `step`, and resample it.",
-        )
-    if not _is_midnight(wall).all():
-        example = wall[~_is_midnight(wall)][0]
-        context.report(
-            "time_of_day_dropped", f"Each row stands for its date, so times of day such as {example} were dropped."
-        )
-    if are_ends and grid.step.months:
-        periods = (wall - 1).astype(unit) - (grid.step.months - 1)
-    elif are_ends:
-        periods = periods - grid.step.seconds // DAY_S
-    return periods.astype("M8[s]")
-
-
-def _is_midnight(times: Times) -> Mask:
-    return np.asarray(times.astype(np.int64) % DAY_S == 0)
-
-
-def _localize(wall: Times, series: Ints, lag: np.timedelta64, zone: str) -> Times:
-    """An end stamp may follow the clock of its interval's start (02:00 twice) or of its end (01:00 twice)."""
-    readings = [_first_is_summer(wall - lag, series, zone)]
-    if lag:
-        readings.append(_first_is_summer(wall, series, zone) - lag)
-        return max(readings, key=lambda times: len(distinct_times(times)))
-    return readings[0]
-
-
-def _first_is_summer(wall: Times, series: Ints, zone: str) -> Times:
-    summer, winter = localize(wall, zone), localize(wall, zone, summer=False)
-    repeated = np.flatnonzero(winter > summer)
-    is_again = pd.DataFrame({"wall": wall[repeated], "series": series[repeated]}).duplicated().to_numpy()
-    summer[repeated[is_again]] = winter[repeated[is_again]]
-    return summer
 
 
 def _as_wall_clock(starts: Times, skipped: Mask, rows: Rows, grid: Grid, context: Context) -> tuple[Grid, Times]:

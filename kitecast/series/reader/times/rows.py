@@ -1,15 +1,14 @@
 """What the time columns of a row say together."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
 
-from kitecast.errors import InputError
 from kitecast.series.grid import DAY_S
 from kitecast.series.reader.cells import Cells, distinct, to_floats
 from kitecast.series.reader.context import Context
 from kitecast.series.reader.times.columns import WITHIN_DAY, Roles
+from kitecast.series.reader.times.named_zones import check_title
 from kitecast.series.reader.times.periods import read_numbered, within_hours
 from kitecast.series.reader.times.stamps import (
     Clocks,
@@ -20,7 +19,6 @@ from kitecast.series.reader.times.stamps import (
     without_offsets,
     zone_offsets,
 )
-from kitecast.series.reader.times.zones import site_zone
 from kitecast.series.vocabulary import (
     MONTHS,
     OFFSET_IN_NAME,
@@ -42,17 +40,18 @@ def read_times(cells: Cells, roles: Roles, context: Context) -> Stamps:
         days = stamps.days[np.maximum.accumulate(np.where(is_blank, 0, np.arange(len(cells))))]
         stamps = Stamps(days, _time_of_day(cells, roles, within_day, days, context))
     names = list(roles.values())
-    clocks = replace(stamps.clocks, offsets=_offsets(stamps.clocks.offsets, cells, roles, context))
+    heading = " ".join(f"{name} {cells.units.get(name, '')}" for name in names).replace("_", " ")
+    clocks = replace(stamps.clocks, offsets=_offsets(stamps.clocks.offsets, cells, roles, heading, context))
     has_clock = within_day or (clocks.seconds > 0).any()
     if has_clock and np.isnan(clocks.offsets).all():
-        _check_title(cells.title, context)
+        check_title(cells.title, context)
     end_sign = "the time 24:00" if (clocks.seconds >= DAY_S).any() else None
     if not clocks.are_intervals and _midnight_closes_days(stamps):
         clocks = replace(clocks, seconds=np.where(clocks.seconds == 0, DAY_S, clocks.seconds))
         end_sign = "00:00 as the last time of each date"
     if has_clock and (ending := [name for name in names if names_end(name)]):
         end_sign = f"the name {ending[0]!r}"
-    return Stamps(stamps.days, clocks, end_sign)
+    return Stamps(stamps.days, clocks, end_sign, heading)
 
 
 def _midnight_closes_days(stamps: Stamps) -> bool:
@@ -68,19 +67,6 @@ def _midnight_closes_days(stamps: Stamps) -> bool:
         closing += int(((far > 0) & (near > far) & (near - far == DAY_S - near)).sum())
         opening += int(((near > 0) & (far == 2 * near)).sum())
     return closing > opening
-
-
-def _check_title(title: str, context: Context) -> None:
-    """UTC in the lines above a table may or may not be about its stamps, and a wrong guess shifts every row."""
-    zone = site_zone(context)
-    if zone in (None, "UTC", "GMT", "Etc/UTC") or context.options.file_timezone or "local" in words_of(title).split():
-        return
-    if found := UTC_WORDS.search(re.sub(r"(?i)\d:\d\d\W*(utc|gmt)", "", title)):
-        raise InputError(
-            "timezone_needed",
-            f"The lines above the table mention {found[0]}, but the stamps have no offset. Give `file_timezone`: UTC "
-            f"if they are in UTC, or {zone} if they are local.",
-        )
 
 
 def _whole_numbers(cells: Cells, name: str, lowest: int, highest: int) -> Floats:
@@ -116,16 +102,15 @@ def _time_of_day(cells: Cells, roles: Roles, role: str, days: Times, context: Co
     return clocks
 
 
-def _offsets(written: Floats, cells: Cells, roles: Roles, context: Context) -> Floats:
-    """A stamp's own offset, or else the one that a zone column or the column's name or unit gives."""
-    names = " ".join(f"{name} {cells.units.get(name, '')}" for name in roles.values()).replace("_", " ")
+def _offsets(written: Floats, cells: Cells, roles: Roles, heading: str, context: Context) -> Floats:
+    """A stamp's own offset, or else the one that a zone column or the heading gives."""
     if context.options.file_timezone:
         return written
     if "zone" in roles:
         zones, rows = distinct(cells.text(roles["zone"]))
         implied = zone_offsets(zones.to_pylist())[rows]
-    elif offset := OFFSET_IN_NAME.search(names):
+    elif offset := OFFSET_IN_NAME.search(heading):
         implied = np.array([offset_seconds(offset[1])])
     else:
-        implied = np.array([0.0 if UTC_WORDS.search(names) and "BST" not in names else np.nan])
+        implied = np.array([0.0 if UTC_WORDS.search(heading) and "BST" not in heading else np.nan])
     return np.where(np.isnan(written), implied, written)

@@ -54,6 +54,10 @@ class Stamps:
     clocks: Clocks
     end_sign: str | None = None
     """What shows that they name the ends of their intervals."""
+    heading: str = ""
+    """The names and units of their columns."""
+    were_newest_first: bool = False
+    """The file has them in the opposite order."""
 
     @property
     def wall(self) -> Times:

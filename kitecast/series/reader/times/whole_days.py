@@ -1,0 +1,75 @@
+"""Stamps of data whose step is days or months."""
+
+import numpy as np
+
+from kitecast.errors import InputError
+from kitecast.series.grid import DAY_S, Grid, Step
+from kitecast.series.reader.context import Context
+from kitecast.series.reader.times.stamps import Stamps
+from kitecast.series.reader.times.steps import distinct_times, infer_step
+from kitecast.series.reader.times.zones import localize
+from kitecast.types import Mask, Times
+
+
+def place_on_dates(stamps: Stamps, grid: Grid, are_ends: bool, context: Context) -> Times:
+    """The first day of each row's interval."""
+    wall = _on_site_clock(stamps, grid, context)
+    unit = "M8[M]" if grid.step.months else "M8[D]"
+    distinct = distinct_times(wall)
+    if (shared := np.flatnonzero(np.diff(distinct.astype(unit)) == np.timedelta64(0))).size:
+        raise InputError(
+            "off_grid",
+            f"The step is {grid.step}, but {distinct[shared[0]]} and {distinct[shared[0] + 1]} fall in the same one. "
+            "Upload the rows as a dataset with their own `step`, and resample it.",
+        )
+    if not are_ends:
+        starts = wall.astype(unit)
+    elif grid.step.months:
+        starts = (wall - 1).astype(unit) - (grid.step.months - 1)
+    else:
+        # To the nearest midnight: a day that ends at 23:59 is that date's, and one that ends at 09:00 the one before.
+        starts = (wall + (DAY_S // 2 - 1)).astype(unit) - grid.step.seconds // DAY_S
+    if context.dataset and (within := wall != wall.astype(unit)).any():
+        _check_whole_steps(wall, within, starts <= context.dataset.span[1], grid.step, context)
+    if not _is_midnight(wall).all():
+        example = wall[~_is_midnight(wall)][0]
+        context.report(
+            "time_of_day_dropped", f"Each row stands for its date, so times of day such as {example} were dropped."
+        )
+    return starts.astype("M8[s]")
+
+
+def _on_site_clock(stamps: Stamps, grid: Grid, context: Context) -> Times:
+    wall, offsets, written_in = stamps.wall, stamps.clocks.offsets, context.options.file_timezone
+    if not grid.timezone or (not written_in and np.isnan(offsets).any()):
+        return wall
+    utc = localize(wall, written_in, skipped="shift_forward") if written_in else wall - offsets.astype("m8[s]")
+    local = Grid(Step(1), grid.timezone).local(utc)
+    # Midnight UTC is a common way to write a plain date, which no zone should turn into the day before.
+    return wall if _is_midnight(wall).all() and not _is_midnight(local).all() else local
+
+
+def _check_whole_steps(wall: Times, within: Mask, is_stored: Mask, step: Step, context: Context) -> None:
+    """A stamp `within` a day or month may be one reading of many, which must not replace the value of the whole."""
+    period = "month" if step.months else "day"
+    if context.is_exact:
+        raise InputError(
+            "off_grid",
+            f"The step is {step}, but timestamp {wall[within][0]} is not the start of a {period}. If the row is for "
+            "the whole step, give it the date on which that starts.",
+        )
+    if context.options.step or (len(distinct_times(wall)) > 1 and infer_step(wall) == step):
+        return
+    if (at_stake := within & is_stored).any():
+        raise InputError(
+            "off_grid",
+            f"The step is {step}, but {wall[at_stake][0]} lies within a {period} that the dataset already covers. If "
+            f"the row is for the whole step, give `step={step}`.",
+        )
+    if step.months:
+        detail = f"Each row stands for its month, so stamps such as {wall[within][0]} were moved to its start."
+        context.report("moved_to_grid", detail, count=int(within.sum()))
+
+
+def _is_midnight(times: Times) -> Mask:
+    return np.asarray(times.astype(np.int64) % DAY_S == 0)
