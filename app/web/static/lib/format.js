@@ -1,0 +1,36 @@
+// Values as people read them. A missing one is a dash.
+
+const orDash = (format) => (value, ...rest) => (value === null || value === undefined ? "–" : format(value, ...rest));
+const figures = new Intl.NumberFormat("en", { maximumSignificantDigits: 4, maximumFractionDigits: 0, roundingPriority: "morePrecision" });
+const STEP_NAMES = { PTS: "second", PTM: "minute", PTH: "hour", PD: "day", PM: "month" };
+
+export const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
+
+export const text = orDash(String);
+export const number = orDash(figures.format);
+export const percent = orDash((share, digits = 0) => `${(100 * share).toFixed(digits)}%`);
+export const count = (amount, noun) => `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
+export const sentence = (code) => code[0].toUpperCase() + code.slice(1).replaceAll("_", " ");
+export const withUnit = (name, unit) => (unit ? `${name} (${unit})` : name);
+export const settings = (values) =>
+  Object.entries(values).map(([name, value]) => `${name} ${typeof value === "number" ? number(value) : value}`).join(", ");
+
+export const duration = orDash((seconds) => {
+  if (seconds < 90) return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
+  return seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
+});
+
+/** `steps("PT15M", 4)` is "60 minutes". */
+export const steps = (step, amount = 1) => count(amount * step.match(/\d+/)[0], STEP_NAMES[step.replace(/\d+/, "")]);
+
+/** A stamp of the data, as the site's clock shows it. */
+export const stamp = orDash((iso) => iso.slice(0, 16).replace("T", " "));
+
+/** With its offset, which tells apart the halves of a repeated hour. */
+export const fullStamp = (iso) => `${stamp(iso)} ${iso.slice(19)}`.trim();
+
+/** When the service did something. Never in the browser's zone, which may not be the site's. */
+export const moment = orDash((iso, zone) => {
+  const clock = new Date(iso).toLocaleString("sv", { timeZone: zone ?? "UTC" }).slice(0, 16);
+  return `${clock} ${zone ?? "UTC"}`;
+});

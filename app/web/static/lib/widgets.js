@@ -1,0 +1,56 @@
+// The pieces that pages are made of.
+
+import { el } from "./dom.js";
+import { sentence } from "./format.js";
+
+const TONES = {
+  good: ["succeeded", "complete", "done", "production", "up"],
+  busy: ["running", "pending"],
+  warn: ["blocked", "diverged"],
+  bad: ["failed", "down", "degraded"],
+};
+
+export const heading = (title, summary, ...actions) =>
+  el.header({ class: "heading" }, el.div(el.h1(title), summary && el.p(summary)), el.div({ class: "actions" }, actions));
+
+export const card = (title, ...content) => el.section({ class: "card" }, title && el.h2(title), content);
+export const columns = (...cards) => el.div({ class: "columns" }, cards);
+export const note = (...content) => el.p({ class: "note" }, content);
+export const empty = (...content) => el.div({ class: "empty" }, content);
+export const link = (route, ...content) => el.a({ href: `#/${route}` }, content);
+export const linkButton = (route, label) => el.a({ href: `#/${route}`, class: "button primary" }, label);
+export const button = (label, onclick, attributes) => el.button({ type: "button", onclick, ...attributes }, label);
+export const more = (summary, ...content) => el.details(el.summary(summary), content);
+
+export function badge(word) {
+  const tone = Object.keys(TONES).find((one) => TONES[one].includes(word));
+  return el.span({ class: `badge ${tone ?? ""}` }, word);
+}
+
+/** `tone` is "info", "good", "warn" or "bad". */
+export const notice = (tone, title, ...content) =>
+  el.div({ class: `notice ${tone}`, role: tone === "bad" ? "alert" : "status" }, el.strong(title), content);
+
+/** Nothing, if there are no lines. */
+export const listNotice = (tone, title, lines) =>
+  lines.length > 0 && notice(tone, title, el.ul(lines.map((line) => el.li(line))));
+
+export function problemNotice(error) {
+  if (error.code === "scope_too_narrow") {
+    return notice("info", "Your key does not reach this far", el.p(error.message, " ", link("sign-in", "Use another key")));
+  }
+  if (!error.code) reportError(error);
+  return notice("bad", sentence(error.code ?? "fault in the console"), el.p(error.message));
+}
+
+/** Headline figures, each `[label, value, remark]`. */
+export const figures = (...entries) =>
+  el.dl(
+    { class: "figures" },
+    entries.filter(Boolean).map(([label, value, remark]) => el.div(el.dt(label), el.dd(value), remark && el.dd({ class: "note" }, remark))),
+  );
+
+export const facts = (values) =>
+  el.dl({ class: "facts" }, Object.entries(values).map(([name, value]) => [el.dt(name), el.dd(value)]));
+
+export const bar = (share, label) => el.progress({ value: Math.max(share, 0), max: 1, "aria-label": label });

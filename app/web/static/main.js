@@ -1,0 +1,64 @@
+// Shows the page that the address names.
+
+import { key, leavePage } from "./lib/api.js";
+import { fill } from "./lib/dom.js";
+import { slot } from "./lib/slots.js";
+import { empty, heading, link } from "./lib/widgets.js";
+import { datasetPage } from "./pages/dataset.js";
+import { datasetsPage } from "./pages/datasets.js";
+import { jobPage } from "./pages/job.js";
+import { jobsPage } from "./pages/jobs.js";
+import { modelPage } from "./pages/model.js";
+import { modelsPage } from "./pages/models.js";
+import { overviewPage } from "./pages/overview.js";
+import { signInPage } from "./pages/sign-in.js";
+import { trainPage } from "./pages/train.js";
+import { uploadPage } from "./pages/upload.js";
+
+// A page is an async function of its address's parameters.
+const ROUTES = [
+  [/^$/, overviewPage],
+  [/^datasets$/, datasetsPage],
+  [/^upload$/, uploadPage],
+  [/^datasets\/([^/]+)$/, datasetPage],
+  [/^datasets\/([^/]+)\/train$/, trainPage],
+  [/^jobs$/, jobsPage],
+  [/^jobs\/(\d+)$/, jobPage],
+  [/^models$/, modelsPage],
+  [/^models\/([^/]+)(?:\/(accuracy|live|versions))?$/, modelPage],
+  [/^sign-in$/, signInPage],
+];
+
+const main = document.querySelector("main");
+const signOut = document.querySelector("#sign-out");
+
+async function addressedPage() {
+  const address = location.hash.slice(2);
+  const [pattern, page] = ROUTES.find(([one]) => one.test(address)) ?? [];
+  if (!page) return [heading("No such page"), empty(link("", "Go to the overview"))];
+  return page(...address.match(pattern).slice(1).filter(Boolean).map(decodeURIComponent));
+}
+
+async function show(page) {
+  leavePage();
+  signOut.hidden = !key.get();
+  const section = `#/${location.hash.split("/")[1] ?? ""}`.replace("upload", "datasets");
+  for (const item of document.querySelectorAll(".masthead nav a")) item.ariaCurrent = item.hash === section ? "page" : null;
+  const content = slot();
+  fill(main, content);
+  await content.load(page);
+  if (!content.isConnected) return;
+  document.title = [content.querySelector("h1")?.textContent, "Kitecast"].filter(Boolean).join(" · ");
+  (content.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
+}
+
+addEventListener("hashchange", () => show(addressedPage));
+addEventListener("keyneeded", ({ detail: problem }) => {
+  key.forget();
+  show(() => signInPage(problem));
+});
+signOut.addEventListener("click", () => {
+  key.forget();
+  show(addressedPage);
+});
+show(addressedPage);

@@ -1,0 +1,71 @@
+import { events, get, hasLeft, path, send, wait } from "../lib/api.js";
+import { el, fill } from "../lib/dom.js";
+import { duration, moment, percent, sentence } from "../lib/format.js";
+import { confirmedButton, guarded } from "../lib/forms.js";
+import { slot } from "../lib/slots.js";
+import { table } from "../lib/tables.js";
+import { badge, bar, card, heading, link, linkButton, listNotice, more, note, notice, problemNotice } from "../lib/widgets.js";
+import { SCORE_COLUMNS, headlineScores, reportView } from "../parts/report.js";
+import { trialsView } from "../parts/trials.js";
+
+const RETRY_S = 2;
+
+export async function jobPage(id) {
+  const url = `jobs/${id}`;
+  let job = await get(url);
+  const [state, actions, trouble, result] = [el.div(), el.span(), el.div(), slot()];
+  const trials = trialsView(job);
+  const cancel = confirmedButton("Cancel job", `Cancel job ${id}? Its work is lost.`, guarded(trouble, () => send("POST", `${url}/cancel`)));
+
+  function show(latest) {
+    job = { ...job, ...latest };
+    fill(state, progressView(job));
+    if (job.ended_at) fill(actions, job.version && linkButton(path`models/${job.model}@${job.version}`, "Open the model"));
+    if (job.status === "succeeded") result.load(async () => resultView(job.result ? job : await get(url)));
+  }
+
+  /** A stream may break, as when the server restarts. The job goes on, and so does this. */
+  async function follow() {
+    while (!job.ended_at) {
+      try {
+        for await (const latest of events(`${url}/events`)) {
+          if (trouble.querySelector(".lost")) fill(trouble);
+          show(latest);
+        }
+      } catch (error) {
+        if (hasLeft(error)) throw error;
+        fill(trouble, el.div({ class: "lost" }, notice("warn", "Out of touch with this job", el.p(`${error.message} Trying again.`))));
+      }
+      if (!job.ended_at) await wait(RETRY_S);
+    }
+  }
+
+  fill(actions, cancel);
+  show(job);
+  Promise.all([follow(), trials.follow(() => job.ended_at)]).catch((error) => hasLeft(error) || fill(trouble, problemNotice(error)));
+  const subject = [`${sentence(job.type)}: ${job.request.target} in `, link(path`datasets/${job.dataset}`, job.dataset), `. Submitted ${moment(job.created_at)}.`];
+  return [
+    heading(`Job ${id}`, subject, actions),
+    [trouble, state, result, trials.node],
+    card(null, more("The request", el.pre(JSON.stringify(job.request, null, 2)))),
+  ];
+}
+
+function progressView(job) {
+  const times = [`${duration(job.elapsed_s)} spent`, job.eta_s !== null && `about ${duration(job.eta_s)} left`].filter(Boolean).join(", ");
+  return card(
+    null,
+    el.div({ class: "progress" }, badge(job.status), bar(job.progress, "Progress"), el.strong(percent(job.progress)), note(times)),
+    job.blocked && notice("warn", "It cannot go on", el.p(job.blocked)),
+    job.error && notice("bad", sentence(job.error_code), el.p(job.error)),
+    job.version && notice(job.promoted ? "good" : "info", `Version ${job.version} of ${job.model} ${job.promoted ? "went" : "did not go"} into production`, el.p(job.promotion)),
+  );
+}
+
+function resultView({ type, result, request }) {
+  const warnings = listNotice("warn", "Warnings", result.warnings);
+  if (type === "compare") {
+    return [warnings, card("Candidates, on the same holdout", table("Candidates", [["Candidate", (row) => row.name], ...SCORE_COLUMNS], result.table))];
+  }
+  return [warnings, headlineScores(result.metrics, request.quantiles), type === "backtest" && reportView(result.report)];
+}

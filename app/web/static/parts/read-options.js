@@ -1,0 +1,58 @@
+// The options for reading a file. Their names, choices and hints come from the API's own description.
+
+import { get } from "../lib/api.js";
+import { el } from "../lib/dom.js";
+import { sentence } from "../lib/format.js";
+import { field, fieldGrid, numberInput, select } from "../lib/forms.js";
+import { more, note } from "../lib/widgets.js";
+
+const USUAL = ["timezone", "layout", "stamps"];
+const SET_ELSEWHERE = ["file", "name", "dry_run", "overview", "station", "variables"];
+const STATION = { latitude: "Degrees, negative in the south.", elevation: "Metres above sea level.", wind_height: "Metres above the ground." };
+
+export async function readOptions(nameField) {
+  const { properties } = (await get("openapi.json")).components.schemas.UploadForm;
+  const controls = Object.fromEntries(Object.entries(properties).map(([name, schema]) => [name, control(name, schema)]));
+  const labelled = (name) => field(sentence(name), controls[name], hint(properties[name]));
+  const options = Object.keys(properties).filter((name) => !SET_ELSEWHERE.includes(name));
+  const station = Object.keys(STATION).map((name) => numberInput(name));
+  return {
+    node: [
+      fieldGrid(nameField, USUAL.map(labelled)),
+      more("More options", fieldGrid(options.filter((name) => !USUAL.includes(name)).map(labelled))),
+      more(
+        "Weather station",
+        note("With a station, the dataset gets a column of daily ET0."),
+        fieldGrid(station.map((input) => field(sentence(input.name), input, STATION[input.name])), labelled("variables")),
+      ),
+      el.datalist({ id: "zones" }, ["UTC", ...Intl.supportedValuesOf("timeZone")].map((value) => el.option({ value }))),
+    ],
+
+    addTo(body) {
+      for (const name of [...options, "variables"]) {
+        for (const line of controls[name].value.split("\n").filter(Boolean)) body.append(name, line);
+      }
+      const given = station.filter((input) => input.value).map((input) => [input.name, input.valueAsNumber]);
+      if (given.length) body.append("station", JSON.stringify(Object.fromEntries(given)));
+    },
+
+    /** Marks and uncovers the options that a refusal names. */
+    pointAt(detail) {
+      for (const name of options) {
+        const isNamed = new RegExp(`\`${name}[\`=]|^${name} is `).test(detail);
+        controls[name].ariaInvalid = isNamed;
+        if (isNamed) controls[name].closest("details")?.setAttribute("open", "");
+      }
+    },
+  };
+}
+
+const kindOf = (schema) => schema.anyOf?.[0] ?? schema;
+const hint = (schema) => [schema.description?.replaceAll("`", ""), kindOf(schema).type === "array" && " One on each line."];
+
+function control(name, schema) {
+  const kind = kindOf(schema);
+  if (kind.enum) return select({ name }, [["", "From the file"], ...kind.enum]);
+  if (kind.type === "array") return el.textarea({ name, rows: 1 });
+  return el.input({ name, list: name.endsWith("timezone") && "zones", autocomplete: "off", spellcheck: "false" });
+}

@@ -1,0 +1,65 @@
+// A search as it goes: the convergence curve, and every trial.
+
+import { allowing, get, wait } from "../lib/api.js";
+import { colour, plot } from "../lib/chart.js";
+import { el, fill } from "../lib/dom.js";
+import { duration, settings, text } from "../lib/format.js";
+import { figure, longTable } from "../lib/tables.js";
+import { badge, card, empty, note } from "../lib/widgets.js";
+
+const PAGE = 1000;
+const POLL_S = 1;
+
+const isOpen = (trial) => ["queued", "running"].includes(trial.status);
+const rank = (trial) => (trial.status === "running" ? -1 : (trial.score ?? Number.MAX_VALUE));
+
+export function trialsView({ id, request }) {
+  const candidates = request.candidates?.map((candidate) => candidate.name);
+  const groupOf = (trial) => candidates?.[trial.candidate] ?? trial.architecture;
+  const list = longTable("Trials", [
+    figure("Trial", "number"),
+    candidates && ["Candidate", groupOf],
+    ["Architecture", (trial) => text(trial.architecture)],
+    ["Status", (trial) => badge(trial.status)],
+    figure("Error", "score"),
+    figure("Time", "seconds", duration),
+    ["Hyperparameters", (trial) => note(trial.error ?? settings(trial.params)), "prose"],
+  ]);
+  const curve = plot("The validation error of each trial, and the best so far");
+  const convergence = el.div(empty("No trial has a score yet."));
+  const trials = [];
+
+  /** Trials that have ended never change, so only those from the first open one are read again. */
+  async function update() {
+    const open = trials.findIndex(isOpen);
+    for (let offset = open < 0 ? trials.length : open, total = Infinity; offset < total; offset += PAGE) {
+      const page = await get(`jobs/${id}/trials`, { offset, limit: PAGE });
+      trials.splice(offset, page.items.length, ...page.items);
+      total = page.total;
+    }
+    list.show(trials.toSorted((one, other) => rank(one) - rank(other)));
+    const scored = trials.filter((trial) => trial.score !== null);
+    if (!scored.length) return;
+    if (!convergence.contains(curve)) fill(convergence, curve, note("On the validation spans, with each series scaled. Lower is better."));
+    curve.draw(traces(scored, groupOf), { x: { title: "Trial", tickformat: "d", dtick: trials.length < 10 ? 1 : null }, y: { title: "Validation error" }, hovermode: "closest", showlegend: true, uirevision: id });
+  }
+
+  return {
+    node: [card("Convergence", convergence), card("Trials, best first", list)],
+    async follow(hasEnded) {
+      while (!hasEnded()) {
+        await update().catch(allowing("unreachable", "database_unavailable", "overloaded"));
+        await wait(POLL_S);
+      }
+      await update();
+    },
+  };
+}
+
+function traces(scored, groupOf) {
+  const points = (trials) => ({ x: trials.map((trial) => trial.number), y: trials.map((trial) => trial.score) });
+  const dots = [...Map.groupBy(scored, groupOf)].map(([name, trials]) => ({ name, ...points(trials), mode: "markers", marker: { size: scored.length > 500 ? 4 : 8 } }));
+  let best = Infinity;
+  const y = scored.map((trial) => (best = Math.min(best, trial.score)));
+  return [...dots, { name: "Best so far", ...points(scored), y, mode: "lines", line: { shape: "hv", color: colour("ink"), width: 1.5 } }];
+}
