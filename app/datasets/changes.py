@@ -169,6 +169,7 @@ def _lay_over(
         station.check_not_derived(settings, readings.columns)
         amend.check_fits(readings, before, new_columns=new_columns)
         nearby = load_readings(session, parent, amend.surroundings(readings))
+        nearby = nearby.of_series(readings.outline.series) if before.series else nearby
         added, findings = amend.compare(readings, nearby, before)
         outline = before.including(readings.outline, added)
         settings = settings.model_copy(update={"units": amend.merge_units(settings.units, rows.units, readings)})

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from app.datasets import service
-from app.datasets.routes import Stamp, VersionNumber, parse_span
+from app.datasets.routes import Stamp, VersionNumber
 from app.dependencies import ReadSession
 from app.names import Name
 from kitecast.series.overview import MOST_COLUMNS, USUAL_POINTS, Overview, overview_of
@@ -29,5 +29,5 @@ def get_overview(
     found = service.find_version(session, name, version)
     outline = Outline(**found.outline)
     outline.check_series([series] if series else [])
-    rows = service.load_rows(session, found, parse_span(outline, start, end))
+    rows = service.load_rows(session, found, service.parse_span(outline.grid, start, end))
     return overview_of(rows, column or (), series or next(iter(outline.series), None), points)

@@ -3,7 +3,6 @@
 from typing import Annotated
 from urllib.parse import quote, urlencode
 
-import numpy as np
 import orjson
 from fastapi import APIRouter, Body, Form, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -28,6 +27,7 @@ from app.datasets.schemas import (
     UploadForm,
     VersionSummary,
 )
+from app.datasets.selection import Selection
 from app.datasets.tables import Dataset, DatasetVersion
 from app.dependencies import AppDatabase, ReadSession, WriteSession
 from app.names import Name
@@ -123,19 +123,17 @@ def get_rows(
     """A page of JSON columns, with `X-Total-Count` and a `Link` to the next. With `Accept: text/csv`, all of them."""
     found = service.find_version(session, name, version)
     outline = Outline(**found.outline)
-    rows = service.load_rows(session, found, parse_span(outline, start, end))
-    if series:
-        outline.check_series(series)
-        rows = rows.of_series(series)
+    outline.check_series(series or ())
+    selection = Selection(service.parse_span(outline.grid, start, end), tuple(series or ()))
     if "text/csv" in accept.lower():
-        return StreamingResponse(to_csv(rows), media_type="text/csv")
-    headers = {"X-Total-Count": str(len(rows))}
-    if offset + limit < len(rows):
+        return StreamingResponse(to_csv(selection.rows(session, found)), media_type="text/csv")
+    rows, total = selection.page(session, found, offset, limit)
+    headers = {"X-Total-Count": str(total)}
+    if offset + limit < total:
         query = [(key, value) for key, value in request.query_params.multi_items() if key not in ("offset", "version")]
         following = urlencode([*query, ("version", found.number), ("offset", offset + limit)])
         headers["Link"] = f'</datasets/{quote(name)}/rows?{following}>; rel="next"'
-    page = to_columns(rows.take(slice(offset, offset + limit)))
-    return Response(orjson.dumps(page), headers=headers, media_type="application/json")
+    return Response(orjson.dumps(to_columns(rows)), headers=headers, media_type="application/json")
 
 
 @router.patch("/{name}/rows", openapi_extra={"requestBody": {"required": True, "content": ROWS_BODY}})
@@ -167,8 +165,8 @@ def put_forecasts(
 def get_forecasts(session: ReadSession, name: Name, paging: Paging, start: Stamp = None, end: Stamp = None) -> Json:
     """A page of the stored forecasts as JSON columns, by time and then by issue."""
     found = service.find_version(session, name)
-    rows = service.load_outlook(session, found, parse_span(Outline(**found.outline), start, end))
-    return to_columns(rows.take(slice(paging.offset, paging.offset + paging.limit)))
+    selection = Selection(service.parse_span(Outline(**found.outline).grid, start, end), forecasts=True)
+    return to_columns(selection.page(session, found, paging.offset, paging.limit)[0])
 
 
 @router.post("/{name}/join")
@@ -184,11 +182,6 @@ def join(
 def resample(database: AppDatabase, name: Name, request: ResampleRequest) -> DatasetChanged:
     """Make a new dataset at a longer step."""
     return changes.resample_dataset(database, name, request)
-
-
-def parse_span(outline: Outline, start: str | None, end: str | None) -> list[np.datetime64]:
-    bounds = zip((start, end), service.ALL_TIME, strict=True)
-    return [outline.grid.parse([stamp])[0] if stamp else farthest for stamp, farthest in bounds]
 
 
 def _rows_form(fields: FormData) -> RowsForm:

@@ -9,18 +9,26 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from app.datasets import station
+from app.datasets.memory import remembered
 from app.datasets.schemas import Change, DatasetDetail, DatasetSettings, DatasetSummary, StationSettings
 from app.datasets.tables import Dataset, DatasetChunk, DatasetVersion
 from app.errors import ConflictError, NotFoundError
 from app.jobs.tables import Job
-from kitecast.domains.et0.record import StationRecord
+from kitecast.domains.et0.derive import Et0
 from kitecast.series.chunks import unpack
+from kitecast.series.findings import Finding
 from kitecast.series.forecasts import issues_of
+from kitecast.series.grid import Grid
 from kitecast.series.panel import Panel
 from kitecast.series.quality import inspect
 from kitecast.series.readings import Outline, Readings
 
+Span = tuple[np.datetime64, np.datetime64]
 ALL_TIME = np.datetime64(-(2**40), "s"), np.datetime64(2**40, "s")
+
+
+def parse_span(grid: Grid, start: str | None, end: str | None) -> Span:
+    return grid.parse([start])[0] if start else ALL_TIME[0], grid.parse([end])[0] if end else ALL_TIME[1]
 
 
 def find_version(session: Session, name: str, number: int | None = None) -> DatasetVersion:
@@ -45,29 +53,35 @@ def lock_latest(session: Session, name: str) -> DatasetVersion:
 
 def load_panel(session: Session, version_id: int) -> Panel:
     version = session.get_one(DatasetVersion, version_id)
-    readings, record = load_with_station(session, version)
+    readings = load_readings(session, version)
+    record = station.record_of(DatasetSettings(**version.settings), Outline(**version.outline), readings)
     panel = readings.to_panel()
     return replace(panel, station=record, issues=issues_of(load_outlook(session, version), panel.series))
 
 
-def load_with_station(session: Session, version: DatasetVersion) -> tuple[Readings, StationRecord | None]:
-    readings = load_readings(session, version)
-    return readings, station.record_of(DatasetSettings(**version.settings), Outline(**version.outline), readings)
+def load_et0(session: Session, version: DatasetVersion) -> Et0 | None:
+    """None without a station. It takes all rows, to calibrate for a dead sensor."""
+    settings, outline = DatasetSettings(**version.settings), Outline(**version.outline)
+
+    def derive() -> Et0 | None:
+        record = station.record_of(settings, outline, load_readings(session, version))
+        return record.days if record else None
+
+    return remembered(version, "et0", derive) if settings.station else None
 
 
-def load_rows(session: Session, version: DatasetVersion, span: Sequence[np.datetime64] = ALL_TIME) -> Readings:
-    """As the user sees them, with the derived column. That needs all rows, to calibrate for a dead sensor."""
-    if DatasetSettings(**version.settings).station is None:
-        return load_readings(session, version, span)
-    return station.with_derived(*load_with_station(session, version)).between(*span)
+def load_rows(session: Session, version: DatasetVersion, span: Span = ALL_TIME) -> Readings:
+    """As the user sees them, with the derived column."""
+    readings, days = load_readings(session, version, span), load_et0(session, version)
+    return station.with_derived(readings, DatasetSettings(**version.settings), days)
 
 
-def load_readings(session: Session, version: DatasetVersion, span: Sequence[np.datetime64] = ALL_TIME) -> Readings:
+def load_readings(session: Session, version: DatasetVersion, span: Span = ALL_TIME) -> Readings:
     """Those from the first time of `span` to its last. Only the chunks that reach into it are read."""
     return unpack(load_chunks(session, version, span), Outline(**version.outline)).between(*span)
 
 
-def load_outlook(session: Session, version: DatasetVersion, span: Sequence[np.datetime64] = ALL_TIME) -> Readings:
+def load_outlook(session: Session, version: DatasetVersion, span: Span = ALL_TIME) -> Readings:
     """The stored forecasts for the times of `span`, whenever they were issued."""
     return unpack(load_chunks(session, version, span, forecasts=True), Outline(**version.outline)).between(*span)
 
@@ -80,6 +94,7 @@ def load_chunks(
     query = select(DatasetChunk.parquet).where(
         DatasetChunk.dataset_id == version.dataset_id,
         DatasetChunk.version_number.between(after + 1, version.number),
+        DatasetChunk.replaced_in > version.number,
         DatasetChunk.is_forecast == forecasts,
         DatasetChunk.last >= first,
         DatasetChunk.first <= last,
@@ -107,11 +122,18 @@ def summarize(version: DatasetVersion) -> DatasetSummary:
 
 def describe(session: Session, version: DatasetVersion) -> DatasetDetail:
     """The rows are inspected as they now stand, so a fault that was corrected is no longer listed."""
-    upload = Change(**find_version(session, version.dataset.name, 1).change)
-    readings, record = load_with_station(session, version)
+
+    def findings() -> list[Finding]:
+        upload, days = Change(**find_version(session, version.dataset.name, 1).change), load_et0(session, version)
+        return [
+            *upload.findings,
+            *inspect(load_readings(session, version)),
+            *(station.findings_of(days) if days else []),
+        ]
+
     return DatasetDetail(
         **dict(summarize(version)),
-        findings=[*upload.findings, *inspect(readings), *(station.findings_of(record.days) if record else [])],
+        findings=remembered(version, "findings", findings),
         read_as=DatasetSettings(**version.settings).read_as.model_dump(exclude_none=True),
     )
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from app.datasets.schemas import DatasetSettings, StationFields, StationSettings
 from kitecast.domains.et0.derive import Et0, derive_et0
 from kitecast.domains.et0.record import FAULTY_SHARE, StationRecord
@@ -33,7 +35,7 @@ def renamed(settings: DatasetSettings, outline: Outline, names: Mapping[str, str
     """A column stays the variable that it was. `outline` is from before the renaming."""
     if (station := settings.station) is None:
         return None
-    known = station.completed(_numeric(outline))
+    known = station.completed(outline.number_columns)
     variables = {
         variable: source.model_copy(update={"column": names[known.columns[variable]]})
         for variable, source in known.variables.items()
@@ -45,7 +47,7 @@ def weather_map(station: StationSettings, outline: Outline, units: Mapping[str, 
     """With the columns that bear a variable's name, and with the dataset's units where `variables` gives none."""
     if outline.series:
         raise InputError("many_series", "A station has one series of weather. Upload each station as its own dataset.")
-    known = station.completed(_numeric(outline))
+    known = station.completed(outline.number_columns)
     variables = {
         variable: _with_unit(variable, known.variables[variable], column, units.get(column))
         for variable, column in known.columns.items()
@@ -65,15 +67,17 @@ def check_not_derived(settings: DatasetSettings, columns: Collection[str]) -> No
 def record_of(settings: DatasetSettings, outline: Outline, readings: Readings) -> StationRecord | None:
     if (station := settings.station) is None:
         return None
-    table = {name: readings.frame[name].to_numpy(float) for name in _numeric(outline)}
+    table = {name: readings.frame[name].to_numpy(float) for name in outline.number_columns}
     known = weather_map(station, outline, settings.units)
     return StationRecord(known, readings.grid, readings.times, table, station.column)
 
 
-def with_derived(readings: Readings, record: StationRecord | None) -> Readings:
-    if record is None:
+def with_derived(readings: Readings, settings: DatasetSettings, days: Et0 | None) -> Readings:
+    """Each of a logger's rows has the ET0 of its whole day."""
+    if settings.station is None or days is None:
         return readings
-    return replace(readings, frame=readings.frame.assign(**{record.column: record.et0_at_rows()}))
+    et0 = days.et0[np.searchsorted(days.times, readings.grid.local(readings.times), "right") - 1]
+    return replace(readings, frame=readings.frame.assign(**{settings.station.column: et0}))
 
 
 def check(settings: DatasetSettings, outline: Outline, rows: Readings) -> list[Finding]:
@@ -100,10 +104,6 @@ def findings_of(days: Et0) -> list[Finding]:
         Finding(code="doubtful_weather" if warning in days.doubts else "et0_estimated", detail=warning)
         for warning in days.warnings()
     ]
-
-
-def _numeric(outline: Outline) -> list[str]:
-    return [name for name in outline.columns if name not in outline.text_columns]
 
 
 def _with_unit(variable: Variable, source: Source, column: str, written: str | None) -> Source:

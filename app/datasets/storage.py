@@ -1,14 +1,18 @@
 """Writing versions. Every change to a dataset's rows goes through `create` or `extend`."""
 
-from sqlalchemy import insert, select
+import numpy as np
+from sqlalchemy import func, insert, select, update
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from app.datasets.schemas import Change, DatasetSettings
-from app.datasets.tables import Dataset, DatasetChunk, DatasetVersion
+from app.datasets.service import load_outlook, load_readings
+from app.datasets.tables import NEVER, Dataset, DatasetChunk, DatasetVersion
 from app.errors import ConflictError
-from kitecast.series.chunks import Chunk
+from kitecast.series.chunks import CHUNK_ROWS, Chunk, pack
 from kitecast.series.readings import Outline
+
+SMALL_BYTES, MOST_SMALL_CHUNKS = 32_000, 32
 
 
 def check_name_is_free(session: Session, name: str) -> None:
@@ -37,7 +41,10 @@ def extend(
     chunks: list[Chunk],
 ) -> DatasetVersion:
     """`parent` comes from `service.lock_latest`, in this transaction."""
-    return _add_version(session, parent.dataset, parent.number + 1, outline, settings, change, chunks)
+    version = _add_version(session, parent.dataset, parent.number + 1, outline, settings, change, chunks)
+    if chunks:
+        _merge_small_chunks(session, version, outline, chunks[-1].last)
+    return version
 
 
 def _add_version(
@@ -58,10 +65,41 @@ def _add_version(
     )
     session.add(version)
     session.flush()
-    for chunk in chunks:
-        place = {"dataset_id": dataset.id, "version_number": number, "is_forecast": change.kind == "forecasts"}
-        session.execute(insert(DatasetChunk).values(**place, **vars(chunk)))
+    _add_chunks(session, version, chunks)
     return version
+
+
+def _add_chunks(session: Session, version: DatasetVersion, chunks: list[Chunk]) -> None:
+    place = {"dataset_id": version.dataset_id, "version_number": version.number, "is_forecast": _is_forecast(version)}
+    for chunk in chunks:
+        session.execute(insert(DatasetChunk), place | vars(chunk))
+
+
+def _merge_small_chunks(session: Session, version: DatasetVersion, outline: Outline, last: int) -> None:
+    """Opening a chunk costs as much as reading a thousand rows, and a feed adds a chunk for each row.
+
+    Those that lead up to the time `last` give way to a copy of their whole span, as it now stands.
+    """
+    first = last - round(CHUNK_ROWS / (len(outline.series) or 1) * outline.grid.step.mean_seconds)
+    query = select(DatasetChunk.id, DatasetChunk.first).where(
+        DatasetChunk.dataset_id == version.dataset_id,
+        DatasetChunk.replaced_in == NEVER,
+        DatasetChunk.is_forecast == _is_forecast(version),
+        DatasetChunk.first >= first,
+        DatasetChunk.last.between(first, last),
+        func.length(DatasetChunk.parquet) < SMALL_BYTES,
+    )
+    if len(small := session.execute(query.limit(CHUNK_ROWS)).all()) < MOST_SMALL_CHUNKS:
+        return
+    ids, firsts = zip(*small, strict=True)
+    load = load_outlook if _is_forecast(version) else load_readings
+    rows = load(session, version, (np.datetime64(min(firsts), "s"), np.datetime64(last, "s")))
+    session.execute(update(DatasetChunk).where(DatasetChunk.id.in_(ids)).values(replaced_in=version.number))
+    _add_chunks(session, version, pack(rows, outline.columns))
+
+
+def _is_forecast(version: DatasetVersion) -> bool:
+    return bool(version.change["kind"] == "forecasts")
 
 
 def _name_taken(name: str) -> ConflictError:

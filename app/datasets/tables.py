@@ -8,6 +8,8 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from app.db import NEVER_REUSE_IDS, Base, utc_now
 from kitecast.types import Json
 
+NEVER = 2**31 - 1
+
 
 class Dataset(Base):
     __tablename__ = "datasets"
@@ -39,11 +41,13 @@ class DatasetVersion(Base):
 
 class DatasetChunk(Base):
     __tablename__ = "dataset_chunks"
-    __table_args__ = (Index(None, "dataset_id", "last"),)
+    __table_args__ = (Index(None, "dataset_id", "replaced_in", "last"),)
 
     id: Mapped[int] = mapped_column(primary_key=True)
     dataset_id: Mapped[int] = mapped_column(ForeignKey("datasets.id", ondelete="CASCADE"))
     version_number: Mapped[int]
+    replaced_in: Mapped[int] = mapped_column(server_default=str(NEVER))
+    """The number of the version that merged it with others. Only earlier versions read it."""
     first: Mapped[int] = mapped_column(BigInteger)
     last: Mapped[int] = mapped_column(BigInteger)
     """The range of its times on the dataset's grid, in seconds since 1970."""

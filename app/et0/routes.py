@@ -35,7 +35,7 @@ def get_dataset_et0(
     session: ReadSession, name: Name, days: Annotated[int, Query(ge=1, le=MOST_ROWS, description="The latest.")] = 366
 ) -> Et0Reply:
     """The daily ET0 of a dataset that has a station, with each day's method. `warnings` is about all its days."""
-    _, record = datasets.load_with_station(session, datasets.find_version(session, name))
-    if record is None:
+    derived = datasets.load_et0(session, datasets.find_version(session, name))
+    if derived is None:
         raise InputError("no_station", f"Dataset {name!r} has no station. Set one with PATCH /datasets/{name}.")
-    return Et0Reply.of(record.days, slice(-days, None))
+    return Et0Reply.of(derived, slice(-days, None))

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import ForeignKey, String
+from sqlalchemy import ForeignKey, Index, String
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.datasets.tables import DatasetVersion
@@ -66,12 +66,13 @@ class Job(Base):
 
 class TaskRow(Base):
     __tablename__ = "tasks"
+    __table_args__ = (Index(None, "status", "job_id", "number"), Index(None, "job_id", "stage", "number"))
 
     job_id: Mapped[int] = mapped_column(ForeignKey(Job.id, ondelete="CASCADE"), primary_key=True)
     number: Mapped[int] = mapped_column(primary_key=True)
     round: Mapped[int]
     stage: Mapped[str]
-    status: Mapped[TaskStatus] = mapped_column(String, index=True, default="queued")
+    status: Mapped[TaskStatus] = mapped_column(String, default="queued")
     slot: Mapped[str | None]
     """Who took it last. A write from any other slot is dropped."""
     leased_until: Mapped[float | None]

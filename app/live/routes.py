@@ -2,18 +2,16 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request
+from fastapi import APIRouter, Depends, Query, Request, Response
 
 from app.dependencies import ReadSession
 from app.duties import periodic
 from app.live import service
 from app.live.archive import forget_old
 from app.live.schemas import ArchivedForecast, LiveScores, Status
-from app.live.tables import IssuedForecast
 from app.models import service as models
 from app.models.routes import ModelRef
 from app.paging import Page, Paging
-from kitecast.inference.contract import Contract
 
 
 def _flush(request: Request) -> None:
@@ -44,7 +42,7 @@ def get_live_scores(
     return service.live_scores(session, version, query)
 
 
-@router.get("/{ref}/forecasts")
+@router.get("/{ref}/forecasts", response_model=Page[ArchivedForecast])
 def list_forecasts(
     ref: ModelRef,
     session: ReadSession,
@@ -52,10 +50,8 @@ def list_forecasts(
     start: Stamp = None,
     end: Stamp = None,
     all_versions: AllVersions = False,
-) -> Page[ArchivedForecast]:
+) -> Response:
     """The archive, newest first."""
     version = models.resolve(session, ref)
-    contract = Contract.model_validate(version.contract)
     query = service.forecasts_of(session, version, start, end, all_versions=all_versions)
-    query = query.order_by(IssuedForecast.issued.desc(), IssuedForecast.id.desc())
-    return paging.of(session, query, lambda row: service.describe(session, contract, row))
+    return Response(service.archive_page(session, version, query, paging), media_type="application/json")

@@ -1,19 +1,19 @@
 """Reading the archive. Scores are worked out when asked for, so they follow every append and correction."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+import orjson
 import pandas as pd
-from sqlalchemy import Select, select
+from sqlalchemy import Select, exists, func, select
 from sqlalchemy.orm import Session
 
 from app.datasets import service as datasets
-from app.live.schemas import ArchivedForecast, LiveScores, Status
+from app.live.schemas import LiveScores, Status
 from app.live.tables import IssuedForecast
 from app.models.service import serving_version
 from app.models.tables import ModelVersion
+from app.paging import PageRequest
 from kitecast.errors import KitecastError, TooLargeError
 from kitecast.inference.contract import Contract
 from kitecast.jobs.plan import Plan
@@ -24,7 +24,7 @@ from kitecast.live.tail import Tail, make_tail
 from kitecast.series.grid import YEAR_S
 from kitecast.series.readings import Outline
 
-MOST_POINTS = 5_000_000
+MOST_POINTS, MOST_SAMPLED = 5_000_000, 10_000
 CONTEXT_STEPS = 200
 """Read before the scored steps, to tell a stuck run that began earlier."""
 COMPARABLE = ("target", "step", "timezone", "quantiles")
@@ -90,6 +90,7 @@ def forecasts_of(
     query = select(IssuedForecast)
     if all_versions:
         peers = select(ModelVersion.id, ModelVersion.contract).filter_by(name=version.name, dataset=version.dataset)
+        peers = peers.where(exists().where(IssuedForecast.version_id == ModelVersion.id))
         alike = [
             peer
             for peer, contract in session.execute(peers)
@@ -98,49 +99,67 @@ def forecasts_of(
         query = query.where(IssuedForecast.version_id.in_(alike), IssuedForecast.in_production)
     else:
         query = query.where(IssuedForecast.version_id == version.id)
-    for stamp, compare in ((start, IssuedForecast.start.__ge__), (end, IssuedForecast.start.__le__)):
-        if stamp:
-            query = query.where(
-                compare(int(Contract.model_validate(version.contract).grid.parse([stamp]).astype(int)[0]))
-            )
+    if start or end:
+        first, last = datasets.parse_span(Contract.model_validate(version.contract).grid, start, end)
+        query = query.where(IssuedForecast.start.between(int(first.astype(int)), int(last.astype(int))))
     return query
 
 
-def describe(session: Session, contract: Contract, row: IssuedForecast) -> ArchivedForecast:
+def archive_page(session: Session, version: ModelVersion, query: Select[IssuedForecast], paging: PageRequest) -> bytes:
+    """A page of `ArchivedForecast` as JSON. It can hold millions of numbers, too many to take through pydantic."""
+    contract = Contract.model_validate(version.contract)
+    query = query.order_by(IssuedForecast.issued.desc(), IssuedForecast.id.desc())
+    if (
+        points := sum(_sizes(session, contract, query.limit(paging.limit).offset(paging.offset)).values())
+    ) > MOST_POINTS:
+        raise TooLargeError(
+            "too_many_points", f"The page would hold {points} steps, over {MOST_POINTS}. Lower `limit`."
+        )
+    numbers = dict(session.execute(select(ModelVersion.id, ModelVersion.number).filter_by(name=version.name)).all())
+    page = paging.of(session, query, lambda row: orjson.Fragment(_as_json(contract, numbers[row.version_id], row)))
+    return orjson.dumps(dict(page))
+
+
+def _as_json(contract: Contract, number: int, row: IssuedForecast) -> bytes:
     one = _archived(contract, row)
     steps = one.values.shape[1]
-    forecast, naive, *quantiles = one.values.reshape(-1, one.values.shape[2]).T.astype(str).astype(float).tolist()
-    return ArchivedForecast(
-        version=session.get_one(ModelVersion, row.version_id).number,
-        issued_at=contract.grid.format_moments(np.array([row.issued], "M8[s]"))[0],
-        replay=row.facts["replay"],
-        timestamp=contract.grid.format(contract.grid.times(one.start, steps)) * len(one.series),
-        series=[name for name in one.series for _ in range(steps)] if contract.series else None,
-        forecast=forecast,
-        naive=naive,
-        quantiles=dict(zip(map(str, contract.quantiles), quantiles, strict=True)),
-        degraded=any(one.degraded),
-        degraded_reasons=row.facts["reasons"],
-        fallback=row.facts["fallback"],
-    )
+    forecast, naive, *quantiles = np.ascontiguousarray(one.values.reshape(-1, one.values.shape[2]).T)
+    described = {
+        "version": number,
+        "issued_at": contract.grid.format_moments(np.array([row.issued], "M8[s]"))[0],
+        "replay": row.facts["replay"],
+        "timestamp": contract.grid.format(contract.grid.times(one.start, steps)) * len(one.series),
+        "series": [name for name in one.series for _ in range(steps)] if contract.series else None,
+        "forecast": forecast,
+        "naive": naive,
+        "quantiles": dict(zip(map(str, contract.quantiles), quantiles, strict=True)),
+        "degraded": any(one.degraded),
+        "degraded_reasons": row.facts["reasons"],
+        "fallback": row.facts["fallback"],
+    }
+    return orjson.dumps(described, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def _points(
     session: Session, contract: Contract, query: Select[IssuedForecast], tail: Tail, *, thin: bool
 ) -> pd.DataFrame:
     """Too many are refused, or with `thin` sampled evenly."""
-    ids: Sequence[Any] = session.scalars(
-        query.with_only_columns(IssuedForecast.id).order_by(IssuedForecast.start)
-    ).all()
-    stride = math.ceil(len(ids) * contract.horizon * (len(contract.series) or 1) / MOST_POINTS)
-    if stride > 1 and not thin:
-        raise TooLargeError("too_many_points", f"{len(ids)} forecasts are too many to score. Give `start` and `end`.")
-    if stride > 1:
-        query = query.where(IssuedForecast.id.in_(ids[:: max(stride, len(ids) // 10_000)]))
-    in_order = session.scalars(query.order_by(IssuedForecast.issued, IssuedForecast.id))
+    sizes = _sizes(session, contract, query.order_by(IssuedForecast.start))
+    if (stride := math.ceil(sum(sizes.values()) / MOST_POINTS)) > 1:
+        if not thin:
+            raise TooLargeError(
+                "too_many_points", f"{len(sizes)} forecasts are too many to score. Give `start` and `end`."
+            )
+        query = query.where(IssuedForecast.id.in_(list(sizes)[:: max(stride, len(sizes) // MOST_SAMPLED)]))
     # The last counts. A replay may have hindsight, so it never takes the place of what was issued at the time.
-    rows = sorted(in_order, key=lambda row: not row.facts["replay"])
+    rows = sorted(session.scalars(query), key=lambda row: (not row.facts["replay"], row.issued, row.id))
     return scored_points(contract, [_archived(contract, row) for row in rows], tail)
+
+
+def _sizes(session: Session, contract: Contract, query: Select[IssuedForecast]) -> dict[int, int]:
+    """By id, the steps that each forecast has in all its series."""
+    points = func.length(IssuedForecast.numbers) // (4 * (2 + len(contract.quantiles)))
+    return dict(session.execute(query.with_only_columns(IssuedForecast.id, points)).all())
 
 
 def _archived(contract: Contract, row: IssuedForecast) -> Archived:

@@ -1,6 +1,6 @@
 from datetime import datetime
 
-from sqlalchemy import BigInteger, ForeignKey, UniqueConstraint
+from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.db import Base, utc_now
@@ -12,7 +12,7 @@ class IssuedForecast(Base):
     """Times without a zone are on the model's grid, in seconds since 1970."""
 
     __tablename__ = "issued_forecasts"
-    __table_args__ = (UniqueConstraint("version_id", "start", "digest"),)
+    __table_args__ = (UniqueConstraint("version_id", "start", "digest"), Index(None, "version_id", "issued", "id"))
 
     id: Mapped[int] = mapped_column(primary_key=True)
     version_id: Mapped[int] = mapped_column(ForeignKey(ModelVersion.id, ondelete="CASCADE"))

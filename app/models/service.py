@@ -50,7 +50,7 @@ def onnx_bytes(session: Session, version_id: int) -> bytes:
 
 def production_versions() -> Select[ModelVersion]:
     query = select(ModelVersion).join(Alias).where(Alias.alias == PRODUCTION)
-    return query.order_by(ModelVersion.name).options(selectinload(ModelVersion.aliases))
+    return query.order_by(Alias.name).options(selectinload(ModelVersion.aliases))
 
 
 def versions_of(name: str) -> Select[ModelVersion]:
@@ -93,15 +93,14 @@ def roll_back(session: Session, name: str) -> ModelVersion:
     lock(session, name)
     serving = resolve(session, name)
     standing: list[int] = []
-    for move in reversed(session.scalars(promotions_of(name)).all()):
-        if move.version in standing:  # Going back to a version, by whatever means, undoes those that followed it.
-            del standing[standing.index(move.version) :]
-        standing.append(move.version)
-    kept = {version.number: version for version in session.scalars(versions_of(name))}
-    if earlier := [kept[number] for number in standing[:-1] if number in kept]:
-        put_in_production(session, earlier[-1], "rollback")
-        session.expire(earlier[-1], ["aliases"])
-        return earlier[-1]
+    for number in reversed(session.scalars(promotions_of(name).with_only_columns(Promotion.version)).all()):
+        if number in standing:  # Going back to a version, by whatever means, undoes those that followed it.
+            del standing[standing.index(number) :]
+        standing.append(number)
+    for number in reversed(standing[:-1]):
+        if earlier := session.scalar(select(ModelVersion).filter_by(name=name, number=number)):
+            put_in_production(session, earlier, "rollback")
+            return earlier
     raise ConflictError(
         "no_earlier_version",
         f"No version of {name!r} that served before version {serving.number} is left. Choose any version with "

@@ -1,30 +1,37 @@
 """Watching each production version for drift: announcing an episode once, and retraining while it lasts."""
 
 import logging
+import time
 
-from sqlalchemy import select
+from sqlalchemy import Select, func, select
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 from starlette.datastructures import State
 
 from app.datasets import service as datasets
+from app.datasets.tables import Dataset, DatasetVersion
 from app.db import Database
 from app.errors import NotFoundError
 from app.live import service as live
 from app.live.schemas import Status
 from app.models import service as models
+from app.models.tables import ModelVersion
 from app.schedules import service
 from app.schedules.schemas import ScheduleDefinition
 from app.schedules.tables import DriftWatch, Run, Schedule
 from app.webhooks.service import emit
+
+REST_PER_LOOK = 4
+"""In its own lengths, so that a thousand models with new data leave most of the interpreter to /predict."""
 
 log = logging.getLogger(__name__)
 
 
 def watch(state: State) -> None:
     with state.database.read() as session:
-        names = [version.name for version in session.scalars(models.production_versions())]
+        names = session.scalars(_with_new_data()).all()
     for name in names:
+        started = time.thread_time()
         try:
             _look_at(state.database, name)
         except NotFoundError:
@@ -33,14 +40,21 @@ def watch(state: State) -> None:
             raise
         except Exception:
             log.exception("Model %r could not be checked for drift.", name)
+        time.sleep(REST_PER_LOOK * (time.thread_time() - started))
+
+
+def _with_new_data() -> Select[str]:
+    """The models whose dataset has changed since they were last looked at."""
+    data = select(DatasetVersion.id).join(Dataset).where(Dataset.name == ModelVersion.dataset)
+    latest = data.order_by(DatasetVersion.number.desc()).limit(1).scalar_subquery()
+    serving = models.production_versions().outerjoin(DriftWatch).with_only_columns(ModelVersion.name)
+    return serving.where(latest > func.coalesce(DriftWatch.dataset_version_id, 0))
 
 
 def _look_at(database: Database, name: str) -> None:
     with database.read() as session:
         version = models.resolve(session, name)
         data_id = datasets.find_version(session, version.dataset).id
-        if (known := session.get(DriftWatch, version.id)) and known.dataset_version_id >= data_id:
-            return
         status = live.status(session, version)
     with database.write() as session:
         models.lock(session, name)

@@ -1,7 +1,7 @@
 from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import ForeignKey, String
+from sqlalchemy import ForeignKey, Index, String
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.db import NEVER_REUSE_IDS, Base, utc_now
@@ -31,10 +31,10 @@ class Schedule(Base):
 
 class Run(Base):
     __tablename__ = "schedule_runs"
-    __table_args__ = NEVER_REUSE_IDS
+    __table_args__ = (Index(None, "schedule_name", "id"), NEVER_REUSE_IDS)
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    schedule_name: Mapped[str] = mapped_column(ForeignKey(Schedule.name, ondelete="CASCADE"), index=True)
+    schedule_name: Mapped[str] = mapped_column(ForeignKey(Schedule.name, ondelete="CASCADE"))
     trigger: Mapped[Trigger] = mapped_column(String)
     due_at: Mapped[datetime]
     status: Mapped[RunStatus] = mapped_column(String, index=True, default="pending")

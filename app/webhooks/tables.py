@@ -34,11 +34,11 @@ class Delivery(Base):
     """The outbox: one event for one receiver, stored in the transaction that made the event true."""
 
     __tablename__ = "webhook_deliveries"
-    __table_args__ = (Index(None, "status", "due"),)
+    __table_args__ = (Index(None, "status", "due"), Index(None, "webhook_id", "created_at"))
 
     id: Mapped[str] = mapped_column(primary_key=True)
     """Sent as `webhook-id`, the same on every attempt."""
-    webhook_id: Mapped[int] = mapped_column(ForeignKey(Webhook.id, ondelete="CASCADE"), index=True)
+    webhook_id: Mapped[int] = mapped_column(ForeignKey(Webhook.id, ondelete="CASCADE"))
     type: Mapped[EventType] = mapped_column(String)
     created_at: Mapped[datetime]
     status: Mapped[DeliveryStatus] = mapped_column(String, default="pending")

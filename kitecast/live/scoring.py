@@ -9,7 +9,7 @@ import pandas as pd
 from kitecast.inference.contract import Contract
 from kitecast.live.tail import Tail
 from kitecast.training.metrics import scores
-from kitecast.types import Floats, Json
+from kitecast.types import Floats, Json, Mask
 
 BY_LEAD = ("mae", "bias", "coverage", "naive_mae", "skill", "points")
 
@@ -35,21 +35,36 @@ def clean_target(contract: Contract, tail: Tail) -> Floats:
 
 def scored_points(contract: Contract, forecasts: Sequence[Archived], tail: Tail) -> pd.DataFrame:
     """A row for each step that has an actual. Of forecasts that start at one step, only the last given counts."""
-    parts = ["forecast", "naive", *bands(contract)]
-    codes, target = {name: code for code, name in enumerate(contract.series or ("",))}, clean_target(contract, tail)
-    keys, values = [np.empty((0, 5), np.int64)], [np.empty((0, len(parts)), np.float32)]
-    for one in forecasts:
-        rows, steps = np.indices(one.values.shape[:2]).reshape(2, -1)
-        start, series = tail.position(one.start), np.array([codes.get(name, -1) for name in one.series])[rows]
-        degraded = np.array(one.degraded)[rows]
-        keys.append(np.column_stack([series, np.full_like(steps, start), start + steps, one.lead + steps, degraded]))
-        values.append(one.values.reshape(len(rows), -1))
-    table = pd.DataFrame(np.concatenate(keys), columns=["series", "start", "position", "lead", "degraded"])
-    table[parts] = np.concatenate(values)
-    table = table[(table["series"] >= 0) & table["position"].between(0, target.shape[1] - 1)]
-    table = table.drop_duplicates(["series", "start", "position"], keep="last")
-    table = table.assign(actual=target[table["series"], table["position"]], degraded=table["degraded"] > 0)
-    return table.dropna(subset="actual")
+    parts, target = ["forecast", "naive", *bands(contract)], clean_target(contract, tail)
+    values = np.concatenate(
+        [np.empty((0, len(parts)), np.float32), *(one.values.reshape(-1, len(parts)) for one in forecasts)]
+    )
+    keys, is_last = _keys(contract, forecasts, tail)
+    kept = np.flatnonzero(
+        is_last & (keys["series"] >= 0) & (keys["position"] >= 0) & (keys["position"] < target.shape[1])
+    )
+    actual = target[keys["series"][kept], keys["position"][kept]]
+    kept, actual = kept[~np.isnan(actual)], actual[~np.isnan(actual)]
+    columns = keys | dict(zip(parts, values.T, strict=True))
+    return pd.DataFrame({name: column[kept] for name, column in columns.items()} | {"actual": actual}, copy=False)
+
+
+def _keys(contract: Contract, forecasts: Sequence[Archived], tail: Tail) -> tuple[dict[str, np.ndarray], Mask]:
+    """Of each step of each series of each forecast, and whether no later forecast from the same start has it too."""
+    codes = {name: code for code, name in enumerate(contract.series or ("",))}
+    starts = tail.grid.steps_between(tail.start, np.array([one.start for one in forecasts], "M8[s]")).tolist()
+    runs = [
+        (codes.get(name, -1), start, one.lead, degraded, one.values.shape[1])
+        for one, start in zip(forecasts, starts, strict=True)
+        for name, degraded in zip(one.series, one.degraded, strict=True)
+    ]
+    series, start, lead, degraded, length = np.array(runs, np.int32).reshape(-1, 5).T
+    twins = [series[::-1], start[::-1]]
+    longest_later = pd.Series(length[::-1]).groupby(twins).cummax().groupby(twins).shift(fill_value=0).to_numpy()[::-1]
+    step = np.arange(length.sum(), dtype=np.int32) - (length.cumsum(dtype=np.int32) - length).repeat(length)
+    keys = {"series": series, "start": start, "lead": lead, "degraded": degraded > 0}
+    keys = {name: column.repeat(length) for name, column in keys.items()}
+    return keys | {"position": keys["start"] + step, "lead": keys["lead"] + step}, step >= longest_later.repeat(length)
 
 
 def bands(contract: Contract) -> list[str]:

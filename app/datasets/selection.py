@@ -1,0 +1,54 @@
+"""The rows that a request asks for. A page of them is read without the others."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from sqlalchemy.orm import Session
+
+from app.datasets import service
+from app.datasets.memory import remembered
+from app.datasets.tables import DatasetVersion
+from kitecast.series.chunks import unpack
+from kitecast.series.readings import Outline, Readings
+from kitecast.types import Ints, Times
+
+ROWS_PER_MARK = 1000
+
+
+class Marks(NamedTuple):
+    total: int
+    times: Times
+    rows_before: Ints
+
+
+@dataclass(frozen=True)
+class Selection:
+    span: service.Span
+    series: tuple[str, ...] = ()
+    forecasts: bool = False
+    """The stored forecasts, in place of the readings."""
+
+    def rows(self, session: Session, version: DatasetVersion) -> Readings:
+        load = service.load_outlook if self.forecasts else service.load_rows
+        return self._of_series(load(session, version, self.span))
+
+    def page(self, session: Session, version: DatasetVersion, offset: int, limit: int) -> tuple[Readings, int]:
+        """Also returns how many rows there are in all."""
+        total, times, rows_before = remembered(version, self, lambda: self._marks(session, version))
+        first = np.searchsorted(rows_before, offset, "right") - 1
+        last = min(int(np.searchsorted(rows_before, offset + limit)), len(times) - 1)
+        skipped = offset - rows_before[first]
+        rows = replace(self, span=(times[first], times[last])).rows(session, version)
+        return rows.take(slice(skipped, skipped + limit)), total
+
+    def _marks(self, session: Session, version: DatasetVersion) -> Marks:
+        """The start of the span, a time every so many rows, and the span's end."""
+        keys_only = Outline(**version.outline).model_copy(update={"columns": ()})
+        chunks = service.load_chunks(session, version, self.span, forecasts=self.forecasts)
+        times = self._of_series(unpack(chunks, keys_only).between(*self.span)).times
+        marked = np.concatenate([self.span[:1], times[::ROWS_PER_MARK], self.span[1:]])
+        return Marks(len(times), marked, np.searchsorted(times, marked))
+
+    def _of_series(self, rows: Readings) -> Readings:
+        return rows.of_series(self.series) if self.series else rows
