@@ -49,7 +49,7 @@ def append(
 def datasets(url: Url = None, key: Key = None, as_json: AsJson = False) -> None:
     """List the datasets."""
     with connected(url, key, as_json) as client:
-        columns = "name version rows step timezone start end columns"
+        columns = "name version rows step timezone start end"
         show_list(client.datasets(), as_json, columns, "There are no datasets. `kitecast upload` makes one.")
 
 

@@ -72,4 +72,6 @@ def _some(names: Iterable[str], most: int = 8) -> str:
 def _field(item: Any, name: str) -> Any:
     for part in name.split("."):
         item = item.get(part)
+    if name in ("start", "end"):  # On the site's clock, to the minute.
+        return item[:16].replace("T", " ")
     return f"{datetime.fromisoformat(item).astimezone():%F %R}" if item and name.endswith("_at") else item

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from app import process
 from app.cli.settings import DataDir, Slots, start
 
 commands = typer.Typer()
@@ -19,6 +20,7 @@ def serve(
     slots: Slots = None,
 ) -> None:
     """Run the API and a worker. With --slots 0, the API alone."""
+    process.before_imports()
     from app import server
 
     server.serve(start(host=host, port=port, data_dir=data_dir, slots=slots))

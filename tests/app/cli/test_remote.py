@@ -125,7 +125,7 @@ def test_users_text_stays_text(capsys):
     shown = [capsys.readouterr().out]
     rows().assign(load=None).rename(columns={"temp": name}).to_csv("odd.csv", index=False)
     shown += [run("upload", "odd", "odd.csv", "--dry-run").output, run("upload", "odd", "odd.csv").output]
-    for text in (*shown, run("datasets").output):
+    for text in shown:
         assert "[red]:smile:" in text
         assert "负荷" in text
         assert text.replace("\n", "").isprintable()
