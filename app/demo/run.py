@@ -57,7 +57,7 @@ def _throwaway_server(slots: int | None) -> Iterator[str]:
 
 
 def _print_forecast(forecast: pd.DataFrame) -> None:
-    table = forecast.drop(columns="degraded").rename(index=pd.Timestamp.isoformat).rename_axis(None)
+    table = forecast.drop(columns="degraded").rename_axis(None)
     print(f"\n{table.to_string(max_rows=MOST_ROWS_PRINTED, float_format='{:#.5g}'.format)}")
 
 

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 from app.cli import cli
 from app.cli.output import show_table
+from app.system.schemas import Status
 from tests.support.backends import wait_for
 from tests.support.desk import ZONE, rows
 from tests.support.inline_worker import work_off
@@ -92,8 +93,11 @@ def test_jobs_and_versions(client, site, tmp_path):
     run("versions", "other", code=4)
 
 
-def test_status_says_when_jobs_cannot_run_or_the_server_is_away(api):
+def test_status_says_when_jobs_cannot_run_or_the_server_is_away(api, monkeypatch):
     assert "No worker is alive" in run("status", code=10).stderr
+    down = Status(status="down", database="down", broker="up", workers=[], queue=None)
+    monkeypatch.setattr("app.system.service.status", lambda *_: down)
+    assert "Database: down" in run("status", code=7).stdout
     api.stop()
     assert as_json("status", code=7)["code"] == "cannot_connect"
 

@@ -36,6 +36,6 @@ def test_the_demo_forecasts_a_users_file_and_leaves_only_its_chart(tmp_path):
     run = run_kitecast("demo", "mine.csv", *options, cwd=tmp_path, KITECAST_DATA_DIR="real", KITECAST_SLOTS="1")
     assert run.returncode == 0, run.stderr
     assert f"mine.csv: {target}" in run.stdout
-    assert "2025-02-10T05:00:00+08:00" in run.stdout
+    assert "2025-02-10 05:00:00+08:00" in run.stdout
     assert "Skill over the naive forecast" in run.stdout
     assert sorted(path.name for path in tmp_path.iterdir()) == ["kitecast-demo.png", "mine.csv"]
