@@ -8,10 +8,12 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
+from app import process
 from app.broker import Broker
 from app.datasets import overview
 from app.datasets import routes as datasets
 from app.db import Database
+from app.duties import periodic
 from app.et0 import routes as et0
 from app.grassland import routes as grassland
 from app.guard import Guard
@@ -84,6 +86,7 @@ def create_app(settings: Settings) -> FastAPI:
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     refreshing = asyncio.create_task(app.state.keys.keep_fresh())
-    yield
+    async with periodic({process.release_memory: process.RELEASE_EVERY_S})(app):
+        yield
     refreshing.cancel()
     app.state.database.close()

@@ -1,6 +1,7 @@
 """Requests that are refused by their headers, before any route sees them or their body is read."""
 
 from collections.abc import Awaitable
+from functools import lru_cache
 from ipaddress import ip_address
 
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
@@ -30,11 +31,13 @@ class Guard:
         self._settings = settings
         self._keys = keys
         self._admission = Admission(settings)
+        self._needed_scope = lru_cache(maxsize=64)(needed_scope)
         self._is_exposed = not is_loopback(settings.host)
         self._allowed = {"localhost", "127.0.0.1", *settings.allowed_hosts.lower().replace(",", " ").split()}
 
     async def __call__(self, connection: Connection, receive: Receive, send: Send) -> None:
-        scope = None if connection["type"] == "lifespan" else needed_scope(connection["method"], connection["path"])
+        is_call = connection["type"] != "lifespan"
+        scope = self._needed_scope(connection["method"], connection["path"]) if is_call else None
         if scope is None:
             return await self._counting_app(connection, receive, send)
         headers = dict(reversed(connection["headers"]))  # Of two with one name, the first counts.

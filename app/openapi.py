@@ -28,6 +28,9 @@ def amend_document(app: FastAPI) -> None:
     def document() -> Json:
         found = generate()
         found["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        # Added here, since the libraries that it takes to generate would otherwise be loaded at every start.
+        prediction = found["paths"]["/predict"]["post"]["requestBody"]["content"]["application/json"]["schema"]
+        prediction["examples"] = [examples.prediction()]
         for path, operations in found["paths"].items():
             for method, operation in operations.items():
                 if scope := needed_scope(method.upper(), path):

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import uvicorn
 
+from app import process
 from app.api import create_app
 from app.guard import is_loopback
 from app.keys.service import all_keys
@@ -61,4 +62,5 @@ def prepared_server(settings: Settings) -> Iterator[uvicorn.Server]:
 def serve(settings: Settings) -> None:
     with listen(settings) as listener, prepared_server(settings) as server:
         log.info("Kitecast is at %s/docs. Ctrl-C stops it.", url_of(listener))
+        process.before_serving()
         server.run([listener])

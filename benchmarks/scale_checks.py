@@ -71,7 +71,7 @@ def judge(contract: Contract, end: np.datetime64, values: np.ndarray) -> tuple[s
     values, names, lookback = values[None].astype(np.float32), contract.history_columns, contract.lookback
     history = Readings("history", names, values[..., :lookback], 1 - lookback)
     future = Readings("future", names[1:], values[:, 1:, lookback:], 1)
-    window = Window(contract, np.zeros(1, int), end, contract.horizon, history, future, [])
+    window = Window(contract, np.zeros(1, int), int(end.astype(int)), contract.horizon, history, future, [])
     blank_faults(replace(window, warnings=[]), spikes=True)
     try:
         check_scale(window, [])

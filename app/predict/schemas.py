@@ -2,15 +2,12 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from app import examples
 from app.names import Ref
 from kitecast.inference.request import Request
 from kitecast.live.health import Cause
 
 
 class PredictRequest(Request):
-    model_config = ConfigDict(json_schema_extra={"examples": [examples.prediction()]})
-
     model: Ref
     """`name`, which means its production version, `name@3` or `name@alias`."""
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from kitecast.inference.contract import Contract
-from kitecast.inference.timeline import step_number, step_time
+from kitecast.inference.timeline import step_number, step_time, step_times
 from kitecast.series.grid import DAY_S
 from kitecast.types import Floats
 
@@ -18,19 +18,19 @@ class Days:
         self._stride = min(int(AHEAD_S // contract.grid.step.mean_seconds), MOST_STEPS_AHEAD) or 1
         self._block = lru_cache(maxsize=4)(self._make_block)
 
-    def around(self, end: np.datetime64) -> tuple[Floats, list[str]]:
+    def around(self, end: int) -> tuple[Floats, list[str]]:
         """[1, step, column] for a history that ends then, and the warnings of those steps."""
         contract = self._contract
         number, phase = step_number(contract.grid, end)
         block, first = divmod(number, self._stride)
         values, warnings = self._block(block, phase)
         if warnings:
-            times = contract.grid.times(end, self._length, 1 - contract.lookback)
+            times = step_times(contract.grid, end, self._length, 1 - contract.lookback)
             warnings = contract.calendar.warnings(contract.grid, times)
         return values[:, first : first + self._length], warnings
 
     def _make_block(self, block: int, phase: int) -> tuple[Floats, list[str]]:
         grid, calendar = self._contract.grid, self._contract.calendar
         end = step_time(grid, block * self._stride, phase)
-        times = grid.times(end, self._length + self._stride - 1, 1 - self._contract.lookback)
+        times = step_times(grid, end, self._length + self._stride - 1, 1 - self._contract.lookback)
         return np.ascontiguousarray(calendar.values(grid, times))[None], calendar.warnings(grid, times)

@@ -165,7 +165,7 @@ def _doubles(columns: Sequence[Cells]) -> Floats | None:
         return None
     if len(buffers) < len(columns):
         return None
-    values = np.frombuffer(b"".join(buffers))
+    values = np.frombuffer(bytearray().join(buffers))
     return values if max(values[values.argmax()], -values[values.argmin()]) <= FLOAT32_MAX else None
 
 

@@ -2,6 +2,8 @@
 
 Reading a stamp costs far more than comparing it. So only the last one is read, the others are compared with a cached
 rendering of what they should be, and all are read only when that fails.
+
+A single time is seconds since 1970 on the grid, since numpy is many times slower at sums on one value.
 """
 
 from functools import lru_cache
@@ -12,7 +14,7 @@ import orjson
 from kitecast.errors import InputError
 from kitecast.inference.body import Cells, Column
 from kitecast.inference.contract import Contract
-from kitecast.series.grid import Grid
+from kitecast.series.grid import DAY_S, Grid
 from kitecast.types import Times
 
 BLOCK = 512
@@ -21,22 +23,25 @@ EARLIEST_S, LATEST_S = int(EARLIEST.astype(int)), int(LATEST.astype(int))
 UTC_ENDINGS = ("Z", "+00:00", ".000Z")
 
 
-def seconds(time: np.datetime64) -> int:
-    """Since 1970, of a time in seconds. Sums on single times are many times faster as integers than in numpy."""
-    return int(time.view(np.int64))
-
-
-def step_number(grid: Grid, time: np.datetime64) -> tuple[int, int]:
+def step_number(grid: Grid, time: int) -> tuple[int, int]:
     """Whole steps since 1970, and the phase: the seconds or months that are left over."""
     if grid.step.months:
-        return divmod(int(time.astype("M8[M]").astype(int)), grid.step.months)
-    return divmod(seconds(time), grid.step.seconds)
+        return divmod(month_of(time // DAY_S), grid.step.months)
+    return divmod(time, grid.step.seconds)
 
 
-def step_time(grid: Grid, number: int, phase: int) -> np.datetime64:
+def step_time(grid: Grid, number: int, phase: int) -> int:
     if grid.step.months:
-        return np.datetime64(np.datetime64(number * grid.step.months + phase, "M"), "s")
-    return np.datetime64(number * grid.step.seconds + phase, "s")
+        return _month_start(number * grid.step.months + phase)
+    return number * grid.step.seconds + phase
+
+
+def step_times(grid: Grid, time: int, count: int, skip: int = 0) -> Times:
+    return grid.times(np.datetime64(time, "s"), count, skip)
+
+
+def _month_start(month: int) -> int:
+    return int(np.datetime64(month, "M").astype("M8[s]").astype(int))
 
 
 @lru_cache(maxsize=4096)
@@ -45,27 +50,27 @@ def month_of(day: int) -> int:
     return int(np.datetime64(day, "D").astype("M8[M]").astype(int))
 
 
-def history_end(contract: Contract, stamps: Cells, where: str) -> np.datetime64:
+def history_end(contract: Contract, stamps: Cells, where: str) -> int:
     """The last time of a history, whose stamps must be consecutive steps. `where` names it in errors."""
     grid, last = contract.grid, stamps[-1]
-    end: np.datetime64 = grid.parse([last])[0]
-    if not EARLIEST_S <= seconds(end) < LATEST_S:
+    (end,) = grid.parse_seconds([last])
+    if not EARLIEST_S <= end < LATEST_S:
         raise InputError("bad_timestamp", f"{where} ends at {last!r:.60}. Send years from 1700 to 2499.")
     if not _is_rendering(grid, end, 1 - len(stamps), stamps):
         times = grid.parse(list(stamps))
         _check_steps(grid, times, stamps, where)
-        end = times[-1]
+        end = int(times[-1].astype(int))
     _check_phase(contract, end, last, where)
     return end
 
 
-def check_follows(grid: Grid, end: np.datetime64, history: Cells, stamps: Cells, where: str) -> None:
+def check_follows(grid: Grid, end: int, history: Cells, stamps: Cells, where: str) -> None:
     """That `stamps` are the consecutive steps after those of `history`, which ends at `end`."""
     if _is_rendering(grid, end, 1, stamps):
         return
     # Read together, since an hour that the clocks repeat may begin in one and end in the other.
     times = grid.parse([*history, *stamps])[len(history) :]
-    if times[0] != grid.times(end, 1, 1)[0]:
+    if times[0] != step_times(grid, end, 1, 1)[0]:
         last, first = render(grid, end, 0, 2)
         raise InputError(
             "future_not_after_history",
@@ -74,7 +79,7 @@ def check_follows(grid: Grid, end: np.datetime64, history: Cells, stamps: Cells,
     _check_steps(grid, times, stamps, where)
 
 
-def render(grid: Grid, time: np.datetime64, skip: int, count: int, ending: str | None = None) -> list[str]:
+def render(grid: Grid, time: int, skip: int, count: int, ending: str | None = None) -> list[str]:
     """`count` stamps from `skip` steps after `time`: as replies give them, or with one fixed `ending`."""
     number, phase = step_number(grid, time)
     first, offset = divmod(number + skip, BLOCK)
@@ -87,13 +92,13 @@ def render(grid: Grid, time: np.datetime64, skip: int, count: int, ending: str |
 
 @lru_cache(maxsize=256)
 def _block(grid: Grid, phase: int, block: int, ending: str | None) -> list[str]:
-    times = grid.times(np.datetime64(phase, "M" if grid.step.months else "s"), BLOCK, block * BLOCK)
+    times = step_times(grid, step_time(grid, block * BLOCK, phase), BLOCK)
     if ending is None:
         return grid.format(times)
     return [stamp + ending for stamp in np.datetime_as_string(times if ending else grid.local(times)).tolist()]
 
 
-def _is_rendering(grid: Grid, time: np.datetime64, skip: int, stamps: Cells) -> bool:
+def _is_rendering(grid: Grid, time: int, skip: int, stamps: Cells) -> bool:
     if not isinstance(last := stamps[-1], str) or len(stamps) * grid.step.mean_seconds > 1e10:
         return False
     ending = last[len("2025-01-01T00:00:00") :]
@@ -114,14 +119,11 @@ def _check_steps(grid: Grid, times: Times, stamps: Cells, where: str) -> None:
         )
 
 
-def _check_phase(contract: Contract, time: np.datetime64, stamp: str, where: str) -> None:
-    step, given = contract.grid.step, seconds(time)
-    if step.months:
-        before = seconds(time.astype("M8[M]").astype("M8[s]"))
-    else:
-        before = given - (given - contract.phase_s) % step.seconds
-    if before != given:
-        earlier, later = render(contract.grid, np.datetime64(before, "s"), 0, 2)
+def _check_phase(contract: Contract, time: int, stamp: str, where: str) -> None:
+    step = contract.grid.step
+    before = _month_start(month_of(time // DAY_S)) if step.months else time - (time - contract.phase_s) % step.seconds
+    if before != time:
+        earlier, later = render(contract.grid, before, 0, 2)
         raise InputError(
             "off_grid",
             f"{where} has {stamp!r:.60}, between the model's steps {earlier} and {later}. Stamp each interval with "

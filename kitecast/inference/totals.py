@@ -5,7 +5,7 @@ intervals. That holds whatever the errors' correlation and skew, and follows the
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -47,13 +47,11 @@ class Totals(Record):
         length = forecast.shape[1]
         if length == 1:
             return quantiles[:, 0]
-        width = (quantiles[..., -1] - quantiles[..., 0]).sum(axis=1)
-        total = forecast.sum(axis=1)[:, None] + width[:, None] * np.array(
-            self._by_length[min(length, self.lengths[-1]) - 1]
-        )
+        width = np.add.reduce(quantiles[..., -1] - quantiles[..., 0], 1, keepdims=True)
+        total = np.add.reduce(forecast, 1, keepdims=True) + width * _factors(self.lengths, self.factors, length)
         return np.asarray(np.maximum(total, 0) if self.non_negative else total, np.float32)
 
-    @cached_property
-    def _by_length(self) -> list[list[float]]:
-        every = np.arange(1, self.lengths[-1] + 1)
-        return list(np.transpose([np.interp(every, self.lengths, factors) for factors in self.factors]).tolist())
+
+@lru_cache(maxsize=1024)
+def _factors(lengths: tuple[int, ...], factors: tuple[tuple[float, ...], ...], length: int) -> Floats:
+    return np.array([np.interp(length, lengths, by_length) for by_length in factors])

@@ -9,7 +9,7 @@ from kitecast.domains.tables import Timed
 from kitecast.errors import InputError
 from kitecast.inference.contract import Contract, Derived
 from kitecast.inference.table import MATERIAL_SHARE, Table
-from kitecast.inference.timeline import history_end
+from kitecast.inference.timeline import history_end, step_times
 from kitecast.series.grid import Grid, Step
 from kitecast.types import Floats, Ints, Json, Times
 
@@ -22,7 +22,7 @@ def derive_history(contract: Contract, derived: Derived, table: Table, warnings:
     grid, stamps = Grid(Step.parse(derived.step), contract.timezone), list(table.stamps(0))
     if grid.step.is_dated:
         rows = table.rows[0][-contract.lookback :]
-        times = grid.times(history_end(contract, stamps, "history.timestamp"), len(rows), 1 - len(rows))
+        times = step_times(grid, history_end(contract, stamps, "history.timestamp"), len(rows), 1 - len(rows))
     else:
         rows, times = _whole_days(grid, stamps, contract.lookback)
     raw = {name: table.numbers(name)[rows] for name in derived.weather.columns.values()}

@@ -11,7 +11,7 @@ from kitecast.errors import InputError
 from kitecast.inference.contract import Contract
 from kitecast.inference.request import WITHOUT_HISTORY, Request
 from kitecast.inference.table import Table
-from kitecast.inference.timeline import check_follows, history_end, month_of, render, seconds
+from kitecast.inference.timeline import check_follows, history_end, month_of, render
 from kitecast.inference.weather import derive_history
 from kitecast.inference.wording import in_series, listed
 from kitecast.series.grid import DAY_S
@@ -34,8 +34,8 @@ class Window:
     contract: Contract
     series: Ints
     """Positions in the contract's `series`."""
-    end: np.datetime64
-    """The time of the last reading."""
+    end: int
+    """The time of the last reading, in seconds since 1970."""
     horizon: int
     history: Readings
     future: Readings | None
@@ -53,11 +53,9 @@ class Window:
 
     def months(self, table: Readings) -> tuple[int, ...]:
         """Those that a table covers, with January as 0."""
-        step, end = self.contract.grid.step, seconds(self.end)
-        first, last = (
-            month_of((end + skip * step.seconds) // DAY_S) + skip * step.months
-            for skip in (table.skip, table.skip + table.values.shape[2] - 1)
-        )
+        step, skip, count = self.contract.grid.step, table.skip, table.values.shape[2]
+        first = month_of((self.end + skip * step.seconds) // DAY_S) + skip * step.months
+        last = month_of((self.end + (skip + count - 1) * step.seconds) // DAY_S) + (skip + count - 1) * step.months
         return _months(first % 12, last % 12 + 12 * min(last // 12 - first // 12, 9))
 
     def stamps(self, skip: int, count: int) -> list[str]:
@@ -110,8 +108,8 @@ def _where(contract: Contract, table: Table, series: int) -> str:
     return f"{table.name}.timestamp{in_series(contract.series[series : series + 1])}"
 
 
-def _common_end(contract: Contract, table: Table) -> np.datetime64:
-    ends: dict[np.datetime64, str] = {}
+def _common_end(contract: Contract, table: Table) -> int:
+    ends: dict[int, str] = {}
     checked = None
     for series in table.rows:
         if (stamps := table.stamps(series)) == checked:
@@ -132,9 +130,7 @@ def _common_end(contract: Contract, table: Table) -> np.datetime64:
     return next(iter(ends))
 
 
-def _future_table(
-    contract: Contract, known: Mapping[str, int], request: Request, history: Table, end: np.datetime64
-) -> Table:
+def _future_table(contract: Contract, known: Mapping[str, int], request: Request, history: Table, end: int) -> Table:
     if request.future is None:
         raise InputError(
             "missing_future",

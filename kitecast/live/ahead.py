@@ -5,7 +5,7 @@ import numpy as np
 from kitecast.errors import InputError
 from kitecast.inference.contract import Contract
 from kitecast.inference.table import Table
-from kitecast.inference.timeline import LATEST_S
+from kitecast.inference.timeline import LATEST_S, step_times
 from kitecast.inference.window import Window
 from kitecast.live.tail import Tail, padded
 from kitecast.types import Floats, Ints, Json
@@ -30,7 +30,7 @@ def override(window: Window, cells: Json) -> None:
         raise InputError("unknown_column", "The model has no future columns. Leave `future` out.")
     named = [name for name in contract.future_columns if name in cells] or contract.future_columns
     table = Table("future", cells, named, {name: position for position, name in enumerate(contract.series)})
-    times = contract.grid.times(window.end, future.values.shape[2], 1)
+    times = step_times(contract.grid, window.end, future.values.shape[2], 1)
     if table.rows.keys() - set(window.series.tolist()):
         raise InputError("uneven_series", "future has a series that `series` leaves out. Add it there, or drop it.")
     for series, rows in table.rows.items():

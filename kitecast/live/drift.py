@@ -75,7 +75,7 @@ def input_drift(contract: Contract, tail: Tail) -> list[Drift]:
     """Of the recent readings that training did not see."""
     target, count = clean_target(contract, tail), recent_steps(contract)
     stop = int(np.flatnonzero(~np.isnan(target).all(axis=0)).max(initial=-1)) + 1
-    unseen = tail.position(contract.trained_end) + 1 if contract.trained_until else 0
+    unseen = tail.position(contract.trained_end_s) + 1 if contract.trained_until else 0
     rows, found = slice(max(stop - count, unseen, 0), stop), []
     for position, name in enumerate(contract.input_columns):
         values = (tail.values[:, position] if position else target)[:, rows]

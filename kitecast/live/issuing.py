@@ -11,7 +11,6 @@ from kitecast.inference.contract import Contract
 from kitecast.inference.reply import Outputs, make_reply
 from kitecast.inference.request import Request
 from kitecast.inference.table import MATERIAL_SHARE
-from kitecast.inference.timeline import seconds
 from kitecast.inference.window import Readings, Window
 from kitecast.inference.wording import in_series, listed
 from kitecast.live.ahead import known_ahead, override
@@ -60,7 +59,7 @@ def issue(contract: Contract, predictor: Predictor | None, tail: Tail, request: 
             reasons[0]["code"], " ".join([*(one["detail"] for one in reasons), "`fallback` is false."])
         )
 
-    start = seconds(tail.time(steps.first))
+    start = tail.time(steps.first)
     if is_learned := bool(contract.trained_until and start <= contract.trained_end_s):
         window.warnings.append(
             f"The model was trained on readings up to {contract.trained_until}, so this is no test of it, and is not "

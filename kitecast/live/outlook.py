@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kitecast.inference.timeline import step_number
+from kitecast.inference.timeline import step_number, step_times
 from kitecast.series.forecasts import issues_of
 from kitecast.series.readings import ISSUED, Readings
 from kitecast.types import Floats, Ints
@@ -28,12 +28,12 @@ class Outlook:
         self._issued = np.unique(rows.frame[ISSUED].to_numpy("M8[s]")).astype(int).tolist()
         self._last = Lookup((b"", 0), 0, np.empty(0))
 
-    def known(self, series: Ints, start: np.datetime64, count: int, moment: int) -> Floats:
+    def known(self, series: Ints, start: int, count: int, moment: int) -> Floats:
         """float32 [series, column, step]: the newest values that had been issued by `moment`, or NaN."""
         question = (series.tobytes(), bisect_right(self._issued, moment))
         first, last = step_number(self._grid, start)[0], self._last
         if question != last.question or not 0 <= first - last.first <= last.values.shape[2] - count:
-            times = self._grid.times(start, 2 * count)
+            times = step_times(self._grid, start, 2 * count)
             values = np.full((len(series), len(self._issues), len(times)), np.nan, np.float32)
             for position, issues in enumerate(self._issues):
                 if issues:

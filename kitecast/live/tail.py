@@ -6,7 +6,7 @@ import numpy as np
 
 from kitecast.errors import InputError
 from kitecast.inference.contract import Contract
-from kitecast.inference.timeline import seconds
+from kitecast.inference.timeline import step_number, step_time
 from kitecast.inference.weather import derive_inputs
 from kitecast.live.outlook import Outlook
 from kitecast.series.findings import quoted
@@ -18,8 +18,8 @@ from kitecast.types import Floats
 @dataclass(slots=True, eq=False)
 class Tail:
     grid: Grid
-    start: np.datetime64
-    """Positions count steps from here."""
+    start_s: int
+    """Positions count steps from here. Like every time that is an integer, it is in seconds since 1970."""
     values: Floats
     """[series, column, step]: the contract's series and `history_columns`."""
     outlook: Outlook | None
@@ -28,21 +28,20 @@ class Tail:
     weather: Floats | None = None
     """[variable, step]: what a derived column was worked out from."""
     warnings: list[str] = field(default_factory=list)
-    _start_s: int = field(init=False)
 
-    def __post_init__(self) -> None:
-        self._start_s = seconds(self.start)
+    @property
+    def start(self) -> np.datetime64:
+        return np.datetime64(self.start_s, "s")
 
-    def position(self, time: np.datetime64 | int) -> int:
-        """Of the step in which `time` lies. An integer is seconds since 1970."""
-        if (step_s := self.grid.step.seconds) and isinstance(time, int):
-            return (time - self._start_s) // step_s
+    def position(self, time: int) -> int:
+        """Of the step in which `time` lies."""
+        if step_s := self.grid.step.seconds:
+            return (time - self.start_s) // step_s
         return int(self.grid.steps_between(self.start, np.datetime64(time, "s")))
 
-    def time(self, position: int) -> np.datetime64:
-        if step_s := self.grid.step.seconds:
-            return np.datetime64(self._start_s + position * step_s, "s")
-        return np.datetime64(self.grid.times(self.start, 1, position)[0])
+    def time(self, position: int) -> int:
+        number, phase = step_number(self.grid, self.start_s)
+        return step_time(self.grid, number + position, phase)
 
     def between(self, first: int, last: int) -> "Tail":
         """The steps that lie wholly within these times."""
@@ -59,18 +58,22 @@ class Tail:
         whole = np.flatnonzero((local[0] < local[1:-1]) & (local[1:-1] < local[-1]))
         if not whole.size:
             nothing = np.empty((1, len(derived.inputs), 0))
-            return replace(self, grid=contract.grid, start=local[0].astype("M8[s]"), values=nothing)
+            return replace(self, grid=contract.grid, start_s=_seconds(local[0]), values=nothing)
         raw = dict(zip(contract.history_columns, self.values[0][:, whole], strict=True))
         days, columns = derive_inputs(derived, self.grid, times[whole], raw)
         return replace(
             self,
             grid=contract.grid,
-            start=days.times[0],
+            start_s=_seconds(days.times[0]),
             values=np.stack([(raw | columns)[name] for name in derived.inputs])[None],
             outlook=self.outlook if self.grid.step.is_dated else None,
             weather=np.stack([days.weather[variable] for variable in derived.weather.variables]),
             warnings=[*self.warnings, *(f"history: {warning}" for warning in days.warnings())],
         )
+
+
+def _seconds(time: np.datetime64) -> int:
+    return int(time.astype("M8[s]").astype(int))
 
 
 def padded(values: Floats, first: int, count: int) -> Floats:
@@ -100,7 +103,7 @@ def make_tail(contract: Contract, dataset: Outline, rows: Readings, forecasts: R
             if unknown := set(labels) - set(contract.categories[name]):
                 warnings.append(f"{name} has {quoted(sorted(unknown))}, which training never saw: treated as missing.")
     outlook = Outlook(forecasts, contract.series, contract.future_columns) if forecasts else None
-    return Tail(dataset.grid, start, values, outlook, dataset.span[1], warnings=warnings)
+    return Tail(dataset.grid, _seconds(start), values, outlook, dataset.span[1], warnings=warnings)
 
 
 def check_fits(contract: Contract, dataset: Outline) -> None:

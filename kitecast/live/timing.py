@@ -14,7 +14,7 @@ import numpy as np
 from kitecast.errors import InputError
 from kitecast.inference.contract import Contract
 from kitecast.inference.request import Request
-from kitecast.inference.timeline import EARLIEST, EARLIEST_S, LATEST, LATEST_S, seconds
+from kitecast.inference.timeline import EARLIEST, EARLIEST_S, LATEST, LATEST_S
 from kitecast.inference.window import check_horizon
 from kitecast.live.tail import Tail
 from kitecast.series.gate import GRACE_S, steps_of_day
@@ -42,8 +42,8 @@ class Steps(NamedTuple):
 def issue_time(contract: Contract, request: Request) -> int:
     """Data without a zone is taken to keep this machine's clock."""
     if request.issued_at is None:
-        return seconds(contract.grid.parse([datetime.now(UTC if contract.timezone else None).isoformat()])[0])
-    moment = seconds(contract.grid.parse([request.issued_at])[0])
+        return contract.grid.parse_seconds([datetime.now(UTC if contract.timezone else None).isoformat()])[0]
+    (moment,) = contract.grid.parse_seconds([request.issued_at])
     if not EARLIEST_S <= moment < LATEST_S:
         raise InputError("bad_timestamp", f"issued_at is {request.issued_at!r:.60}. Send years from 1700 to 2499.")
     return moment

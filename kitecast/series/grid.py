@@ -15,7 +15,7 @@ from kitecast.types import Ints, Mask, Times
 
 DAY_S = 86_400
 YEAR_S = 31_556_952
-EPOCH = datetime(1970, 1, 1)
+EPOCH, SECOND = datetime(1970, 1, 1), timedelta(seconds=1)
 UNIT_SECONDS = {"P{}D": DAY_S, "PT{}H": 3600, "PT{}M": 60, "PT{}S": 1}
 
 
@@ -105,18 +105,22 @@ class Grid:
 
     def parse(self, stamps: Sequence[object]) -> Times:
         """Read the ISO 8601 stamps of a JSON request. Of a repeated local hour, the first is summer time."""
+        return np.array(self.parse_seconds(stamps), "M8[s]")
+
+    def parse_seconds(self, stamps: Sequence[object]) -> list[int]:
+        """The same times as seconds since 1970."""
         moments: list[datetime] = []
         seen: set[datetime] = set()
         for stamp in stamps:
             try:
                 moment = datetime.fromisoformat(stamp)  # type: ignore[arg-type]
-                moments.append(self._on_axis(moment.replace(fold=moment in seen)))
+                moments.append(self._on_axis(moment.replace(fold=1) if moment in seen else moment))
             except (TypeError, ValueError, OverflowError):
                 raise InputError(
                     "bad_timestamp", f"timestamp {stamp!r:.60} is not ISO 8601, such as 2025-07-06T14:00:00+02:00."
                 ) from None
             seen.add(moment)
-        return np.array([(moment - EPOCH) // timedelta(seconds=1) for moment in moments], "M8[s]")
+        return [(moment - EPOCH) // SECOND for moment in moments]
 
     def _on_axis(self, moment: datetime) -> datetime:
         if self.timezone is None:

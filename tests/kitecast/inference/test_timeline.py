@@ -99,4 +99,4 @@ def test_a_stamp_that_cannot_be_placed_is_refused(make, refused, stamp):
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
 def test_the_cached_rendering_is_the_grids_own(step, timezone, day, skip, count):
     grid, time = Grid(Step.parse(step), timezone), np.datetime64(day.replace(day=1), "s")
-    assert render(grid, time, skip, count) == grid.format(grid.times(time, count, skip))
+    assert render(grid, int(time.astype(int)), skip, count) == grid.format(grid.times(time, count, skip))

@@ -1,0 +1,82 @@
+import random
+
+import orjson
+import pytest
+
+from kitecast.errors import KitecastError
+from kitecast.inference import Predictor
+from kitecast.inference.body import Column, read_body
+from kitecast.inference.request import Request
+from tests.support.tiny_model import by_position, model_file, request_for
+
+ODD_CELLS = [None, True, "5", "", "a[0]", [], [5], [[5, 6]], {}, {"a": 1}, 7, -0.0, 4e38, -1e300, 2**63, 1e-320]
+ODD_TEXT = [
+    b"1" * 30,
+    b"1e999",
+    b"NaN",
+    b"01",
+    b"1.",
+    b'"\\ud800"',
+    b"\xff",
+    b"1,",
+    b"1]",
+    b'"\\u0032025-06-09T23:00:00"',
+]
+
+
+def outcome(predictor, parse, body):
+    try:
+        return orjson.dumps(predictor.answer(Request.read(parse(body))), option=orjson.OPT_SERIALIZE_NUMPY)
+    except orjson.JSONDecodeError:
+        return "not JSON"
+    except KitecastError as error:
+        return "not JSON" if "not valid JSON" in error.detail else (error.code, error.detail)
+
+
+def spoiled(request, rng):
+    request = orjson.loads(orjson.dumps(request))
+    name = rng.choice(["history", "future"])
+    table = request[name]
+    column = rng.choice(list(table))
+    cells = table[column]
+    at = rng.choice([0, -1, rng.randrange(len(cells))])
+    match rng.randrange(11):
+        case 0 | 1 | 2:
+            cells[at] = rng.choice(ODD_CELLS)
+        case 3:
+            cells[at] = "HERE"
+        case 4:
+            del cells[at]
+        case 5:
+            table[column] = rng.choice([[[cell] for cell in cells], rng.choice(ODD_CELLS)])
+        case 6:
+            table[rng.choice(["other", f"{column}\0", "columns"])] = table.pop(column) if rng.random() < 0.5 else cells
+        case 7:
+            request[name] = rng.choice([by_position(table), rng.choice(ODD_CELLS)])
+        case 8:
+            request[rng.choice(["thresholds", "horizon", "model", "other"])] = rng.choice(ODD_CELLS)
+        case 9:
+            table["TWIN"] = cells[::-1]
+    body = orjson.dumps(request, option=rng.choice([0, orjson.OPT_INDENT_2]))
+    return body.replace(b'"HERE"', rng.choice(ODD_TEXT)).replace(b"TWIN", column.encode())
+
+
+@pytest.mark.parametrize(
+    "fields", [{}, {"timezone": "Europe/Berlin"}, {"series": ("a", "b")}, {"categories": {"humidity": ("dry", "wet")}}]
+)
+def test_any_body_gets_the_answer_that_plain_lists_get(fields):
+    predictor, rng = Predictor(model_file(**fields)), random.Random(0)
+    request = request_for(predictor.contract, "2025-10-26T12:00:00")
+    if "categories" in fields:
+        request["history"]["humidity"] = ["dry", "wet", None] * 16
+    assert isinstance(read_body(orjson.dumps(request))["history"]["load"], Column)
+    outcomes = set()
+    for _ in range(500):
+        body = spoiled(request, rng)
+        outcomes.add(found := outcome(predictor, read_body, body))
+        assert found == outcome(predictor, orjson.loads, body), body
+    assert {bytes, tuple, str} == set(map(type, outcomes))
+
+
+def test_a_list_too_long_for_the_parser_to_count_is_read_whole():
+    assert len(read_body(b'{"thresholds": [0' + b",0" * 2**24 + b"]}")["thresholds"]) == 2**24 + 1
