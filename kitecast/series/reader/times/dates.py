@@ -19,7 +19,7 @@ _MARK = r"[-/.,\s年月]{1,3}"
 DATE = rf"{_WEEKDAY}(?:\d{{6,8}}|\d\d?[a-z]{{3}}\d{{2,4}}|\d{{4}}m\d\d?|{_PART}{_MARK}{_PART}(?:{_MARK}{_PART})?)"
 """Finds the date at the start of a stamp, both for `re` and for Arrow."""
 
-STAMP = re.compile(rf"({DATE})(?:[日月.]?|[日T\s_,:/].*|\d{{2,6}}Z?|[-+Z~].*)", re.IGNORECASE)
+STAMP = re.compile(rf"({DATE})(?:[日月.]?|\.0|[日T\s_,:/].*|\d{{2,6}}Z?|[-+Z~].*)", re.IGNORECASE)
 ISO = re.compile(r"\d{4}-\d\d-\d\d")
 MONTH_AND_NUMBER = re.compile(r"\d\d\W+[^\W\d]+|[^\W\d]+\W+\d\d")
 COMPACT_YEARS = range(1800, 2200)

@@ -111,7 +111,8 @@ def _split_after_date(stamps: pa.Array) -> tuple[pa.Array, pa.Array]:
     if matches(stamps, PADDED_DATE_AND_TIME).all():
         cut = PADDED_DATE_LENGTH
         return pc.utf8_slice_codeunits(stamps, 0, cut), pc.utf8_slice_codeunits(stamps, cut)
-    parts = pc.extract_regex(stamps, DATE_AND_REST)
+    # A compact date that was saved as a float is 20250706.0.
+    parts = pc.extract_regex(pc.replace_substring_regex(stamps, r"^(\d{8})\.0$", r"\1"), DATE_AND_REST)
     return pc.struct_field(parts, "date"), pc.struct_field(parts, "rest")
 
 
