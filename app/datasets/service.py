@@ -87,13 +87,12 @@ def load_outlook(session: Session, version: DatasetVersion, span: Span = ALL_TIM
 
 
 def load_chunks(
-    session: Session, version: DatasetVersion, span: Sequence[np.datetime64], *, forecasts: bool = False, after: int = 0
+    session: Session, version: DatasetVersion, span: Sequence[np.datetime64], *, forecasts: bool = False
 ) -> list[bytes]:
-    """Of the versions `after` a number, up to this one."""
     first, last = np.array(span, "M8[s]").astype(np.int64).tolist()
     query = select(DatasetChunk.parquet).where(
         DatasetChunk.dataset_id == version.dataset_id,
-        DatasetChunk.version_number.between(after + 1, version.number),
+        DatasetChunk.version_number <= version.number,
         DatasetChunk.replaced_in > version.number,
         DatasetChunk.is_forecast == forecasts,
         DatasetChunk.last >= first,

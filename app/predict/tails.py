@@ -3,22 +3,21 @@
 import asyncio
 import sqlite3
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
-from sqlalchemy import PoolProxiedConnection, bindparam, select
+from sqlalchemy import PoolProxiedConnection, bindparam, func, select
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
 from app.datasets import service as datasets
-from app.datasets.tables import Dataset, DatasetVersion
+from app.datasets.tables import Dataset, DatasetChunk, DatasetVersion
 from app.db import Database
 from app.errors import NotFoundError
 from app.models.tables import ModelVersion
 from kitecast.inference.contract import Contract
 from kitecast.live.tail import Tail, make_tail
-from kitecast.series.chunks import pack, unpack
-from kitecast.series.readings import Outline
+from kitecast.series.chunks import unpack
+from kitecast.series.readings import Outline, Readings
 
 Span = tuple[int, int]
 LATEST_VERSION = (
@@ -35,8 +34,7 @@ class Stretch:
     dataset_version_id: int
     number: int
     span: Span
-    chunks: tuple[list[bytes], list[bytes]]
-    """Its readings and its stored forecasts, each merged, for later chunks to be laid over."""
+    columns: tuple[str, ...]
     tail: Tail
 
     def covers(self, span: Span) -> bool:
@@ -82,18 +80,38 @@ def read_stretch(
     except NotFoundError as error:
         detail = f"The model's dataset {dataset!r} was deleted. Upload it again, or send `history`."
         raise NotFoundError(error.code, detail) from None
-    if known and known.dataset_id == latest.dataset_id and known.covers(span):
-        span, after, under = known.span, known.number, known.chunks
-    else:
-        # With room ahead, so that it lasts while the clock moves on.
-        span, after, under = (span[0], span[1] + (span[1] - span[0]) // 4), 0, ([], [])
-    times = [np.datetime64(second, "s") for second in span]
-    outline, newer = Outline(**latest.outline), partial(datasets.load_chunks, session, latest, times, after=after)
-    rows = unpack(under[0] + newer(), outline).between(*times)
-    outlook = unpack(under[1] + newer(forecasts=True), outline).between(*times)
-    tail = make_tail(contract, outline, rows, outlook)
+    outline, notes = Outline(**latest.outline), []
     trained_at = session.scalar(select(ModelVersion.created_at).where(ModelVersion.id == model_id))
     if trained_at and trained_at < latest.dataset.created_at:
-        tail = replace(tail, warnings=[*tail.warnings, f"{dataset!r} was uploaded anew after the model was trained."])
-    first, second = ([chunk.parquet for chunk in pack(part, outline.columns)] for part in (rows, outlook))
-    return Stretch(latest.dataset_id, latest.id, latest.number, span, (first, second), tail)
+        notes = [f"{dataset!r} was uploaded anew after the model was trained."]
+    is_same = known and (known.dataset_id, known.columns) == (latest.dataset_id, outline.columns)
+    # Any other warning is about rows, and a change may have taken its cause away.
+    if known and is_same and known.covers(span) and known.tail.warnings == notes:
+        span, tail = known.span, _amended(session, latest, contract, known)
+    else:
+        span = (span[0], span[1] + (span[1] - span[0]) // 4)  # With room ahead, so that it lasts as the clock moves on.
+        tail = make_tail(contract, outline, _read(session, latest, span), _read(session, latest, span, forecasts=True))
+    tail = replace(tail, warnings=[*tail.warnings, *notes])
+    return Stretch(latest.dataset_id, latest.id, latest.number, span, outline.columns, tail)
+
+
+def _amended(session: Session, latest: DatasetVersion, contract: Contract, known: Stretch) -> Tail:
+    """Reads again only the times that have changed, and the stored forecasts if any of them has."""
+    (start, end), chunk = known.span, DatasetChunk
+    changes = (
+        select(chunk.is_forecast, func.min(chunk.first), func.max(chunk.last))
+        .where(chunk.dataset_id == latest.dataset_id, chunk.version_number > known.number)
+        .where(chunk.last >= start, chunk.first <= end)
+        .group_by(chunk.is_forecast)
+    )
+    changed = {kind: (max(first, start), min(last, end)) for kind, first, last in session.execute(changes)}
+    outline = Outline(**latest.outline)
+    rows = _read(session, latest, changed[False]) if False in changed else unpack([], outline)
+    if True in changed:
+        return make_tail(contract, outline, rows, _read(session, latest, known.span, forecasts=True)).over(known.tail)
+    return replace(make_tail(contract, outline, rows), outlook=known.tail.outlook).over(known.tail)
+
+
+def _read(session: Session, version: DatasetVersion, span: Span, *, forecasts: bool = False) -> Readings:
+    load = datasets.load_outlook if forecasts else datasets.load_readings
+    return load(session, version, (np.datetime64(span[0], "s"), np.datetime64(span[1], "s")))

@@ -49,6 +49,17 @@ class Tail:
         values = self.values[..., start:stop]
         return Tail(self.grid, self.time(start), values, self.outlook, self.dataset_end, self.weather, self.warnings)
 
+    def over(self, older: "Tail") -> "Tail":
+        """With the steps of `older` that lie outside this one's."""
+        parts = [part for part in (older, self) if part.values.shape[-1]] or [self]
+        start_s = min(part.start_s for part in parts)
+        firsts = [-part.position(start_s) for part in parts]
+        length = max(first + part.values.shape[-1] for first, part in zip(firsts, parts, strict=True))
+        values = np.full((*self.values.shape[:-1], length), np.nan)
+        for first, part in zip(firsts, parts, strict=True):
+            values[..., first : first + part.values.shape[-1]] = part.values
+        return replace(self, start_s=start_s, values=values)
+
     def as_inputs(self, contract: Contract) -> "Tail":
         """With the model's `input_columns` on its own grid. Of a logger's rows, only whole days count."""
         if (derived := contract.derived) is None:

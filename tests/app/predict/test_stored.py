@@ -51,15 +51,31 @@ def test_an_append_through_another_process_is_seen_at_once(ready, settings):
             assert ok(ready.ask())["forecast"] == [load + 200] * 6
 
 
-def test_only_the_chunks_of_an_append_are_read(ready, monkeypatch):
+def test_only_the_rows_of_an_append_are_read(ready, monkeypatch):
     ok(ready.ask())
-    counts, unpack = [], tails.unpack
-    monkeypatch.setattr(tails, "unpack", lambda chunks, outline: counts.append(len(chunks)) or unpack(chunks, outline))
+    counts, make_tail = [], tails.make_tail
+    monkeypatch.setattr(tails, "make_tail", lambda *given: counts.append(len(given[2])) or make_tail(*given))
     for _ in range(5):
-        ready.append(ROWS[-1:])
+        ready.append(ROWS[200:202])
         ok(ready.ask())
         ok(ready.ask())
-    assert counts == [2, 1] * 5
+    assert counts == [2] * 5
+
+
+def test_amended_rows_are_those_that_a_fresh_reading_gives(ready, client):
+    rng = np.random.default_rng(0)
+    ok(ready.ask())
+    (model,) = client.app.state.forecaster.cache.loaded.values()
+    for _ in range(15):
+        for _ in range(rng.integers(1, 5)):
+            some = ROWS.iloc[np.sort(rng.choice(len(ROWS), 2, replace=False))]
+            ready.append(some[["timestamp", "load"]].assign(load=some.load + rng.normal()))
+        if rng.random() < 0.3:
+            ready.weather("2025-06-10T00:00", float(rng.integers(15, 25)))
+        amended, values = ok(ready.ask()), model.stretch.tail.values
+        model.stretch = None
+        assert ok(ready.ask()) == amended
+        assert np.array_equal(model.stretch.tail.values, values, equal_nan=True)
 
 
 def test_a_deleted_replaced_or_renamed_dataset(ready, client):
