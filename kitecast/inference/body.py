@@ -1,7 +1,13 @@
-"""A request's JSON. Making an object of each value is most of the cost of parsing, so columns stay in the parser."""
+"""A request's JSON, without an object for each value, which is most of the cost of parsing.
 
+Each flat list is cut out and read in pieces, so that a huge body holds up no other thread. A body of any other shape,
+or with a fault, is left to orjson as a whole.
+"""
+
+import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import orjson
@@ -11,39 +17,56 @@ from kitecast.errors import InputError
 from kitecast.types import Json
 
 TABLES = ("history", "future")
-FEWEST_BYTES, MOST_KEYS = 1000, 1000
-LONGEST_COLUMN = 2**24 - 2
-"""simdjson counts no further."""
+FEWEST_BYTES, PIECE_BYTES, MOST_LISTS = 1000, 2**18, 1000
+LAST_STAMP = re.compile(rb' ?"([\w:.+ -]+)"\]')
 
 
 class Column:
-    """A JSON array of plain values. It reads like a list, and gives its numbers or its text without making one."""
+    """A JSON list with no list in it. It reads like a list, and makes one only if it has to."""
 
-    def __init__(self, array: Any) -> None:
-        self._array = array
+    def __init__(self, pieces: list[bytes], parser: simdjson.Parser) -> None:
+        """`pieces` are JSON lists. Raises ValueError if they are not."""
+        self._pieces, self._length = pieces, 0
         self._cells: list[Any] | None = None
+        self.doubles: list[Any] | None = []
+        """Buffers of float64, or None unless every value is a number."""
+        for piece in pieces:
+            self._take(parser.parse(piece))
 
     def __len__(self) -> int:
-        return len(self._array)
-
-    def __getitem__(self, at: Any) -> Any:
-        return self._array[at] if at == -1 else self.cells()[at]
+        return self._length
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._array)
+        return chain.from_iterable(orjson.loads(piece) for piece in self._pieces)
+
+    def __getitem__(self, at: Any) -> Any:
+        if at == -1:
+            piece = self._pieces[-1]
+            if stamp := LAST_STAMP.fullmatch(piece, piece.rfind(b",") + 1):
+                return stamp[1].decode()
+        return self.cells()[at]
 
     def cells(self) -> list[Any]:
         if self._cells is None:
-            self._cells = [cell for cell in self._array]  # noqa: C416  Unlike `list`, it lets other threads run.
+            self._cells = list(self)
         return self._cells
 
-    def doubles(self) -> Any:
-        """A buffer of float64. Raises TypeError unless every value is a number."""
-        return self._array.as_buffer(of_type="d")
+    def equals(self, texts: list[str]) -> bool:
+        """Quick for JSON as it is usually written: with one space after each comma, or none."""
+        expected, written = orjson.dumps(texts), self._pieces[0]
+        if len(self._pieces) == 1 and (written == expected or written.replace(b'", "', b'","') == expected):
+            return True
+        return self.cells() == texts
 
-    def text(self) -> bytes:
-        """As JSON without spaces."""
-        return bytes(self._array.mini)
+    def _take(self, array: Any) -> None:
+        if not len(array):
+            raise ValueError("an empty list, or a comma too many")
+        self._length += len(array)
+        if self.doubles is not None:
+            try:
+                self.doubles.append(array.as_buffer(of_type="d"))
+            except TypeError:
+                self.doubles = None
 
 
 Cells = list[Any] | Column
@@ -51,8 +74,8 @@ Cells = list[Any] | Column
 
 def read_body(body: bytes) -> Any:
     """What `orjson.loads` gives, except that the lists of a table by name may be `Column`s."""
-    if len(body) >= FEWEST_BYTES and body.startswith(b"{"):
-        with suppress(ValueError, RuntimeError, KeyError):
+    if len(body) >= FEWEST_BYTES:
+        with suppress(ValueError, RuntimeError):
             return _with_columns(body)
     try:
         return orjson.loads(body)
@@ -63,30 +86,47 @@ def read_body(body: bytes) -> Any:
 
 
 def _with_columns(body: bytes) -> Json:
-    """Raises ValueError unless the body is only plain values, flat lists, and tables of flat lists."""
-    fields = _members(simdjson.Parser().parse(body))
-    tables = {name: _members(fields[name]) for name in TABLES if type(fields.get(name)) is simdjson.Object}
-    lists = {name: value for name, value in fields.items() if type(value) is simdjson.Array}
-    arrays = [*lists.values(), *(array for table in tables.values() for array in table.values())]
-    if any(type(array) is not simdjson.Array or len(array) > LONGEST_COLUMN for array in arrays):
-        raise ValueError("not a table of lists")
-    # simdjson would flatten a list in a list without a word, so every bracket must be accounted for.
-    if _has_more(body, b"[", len(arrays)) or _has_more(body, b"{", 1 + len(tables)):
-        raise ValueError("nested")
-    if any("timestamp" not in table for table in tables.values()):
-        raise ValueError("not by name")
-    fields |= {name: array.as_list() for name, array in lists.items()}
-    return fields | {name: {key: Column(array) for key, array in table.items()} for name, table in tables.items()}
+    """Raises ValueError unless each list that was cut out turns up as a field, or as a column of a table by name."""
+    skeleton, columns = _cut_lists(body)
+    if not isinstance(fields := orjson.loads(skeleton), dict):
+        raise ValueError("not an object")
+    for name, value in fields.items():
+        if value and type(value) is list:
+            fields[name] = columns.pop(value[0]).cells()
+        elif name in TABLES and type(value) is dict and "timestamp" in value and all(map(_is_list, value.values())):
+            fields[name] = {key: columns.pop(place[0]) for key, place in value.items()}
+    if columns:
+        raise ValueError("a list elsewhere, or brackets in a string")
+    return fields
 
 
-def _members(found: Any) -> Json:
-    # simdjson searches for each key, and of two that are the same it takes the first where others take the last.
-    if len(found) > MOST_KEYS or len(members := {key: found[key] for key in found}) != len(found):
-        raise ValueError("too many keys, or one twice")
-    return members
+def _is_list(value: object) -> bool:
+    return type(value) is list and bool(value)
 
 
-def _has_more(body: bytes, mark: bytes, count: int) -> bool:
-    """`body.count(mark) > count`, in a fraction of the time."""
-    at = -1
-    return all((at := body.find(mark, at + 1)) >= 0 for _ in range(count + 1))
+def _cut_lists(body: bytes) -> tuple[bytes, dict[int, Column]]:
+    """The body with only a number in each list, and the lists by those numbers."""
+    parser, kept, columns, done, start = simdjson.Parser(), [], {}, 0, body.find(b"[")
+    for number in range(MOST_LISTS):
+        if start < 0:
+            return b"".join([*kept, body[done:]]), columns
+        stop, following = body.index(b"]", start), body.find(b"[", start + 1)
+        if 0 <= following < stop:
+            raise ValueError("a list in a list")
+        if stop > start + 1:
+            kept.append(b"%b[%d" % (body[done:start], number))
+            columns[number], done = Column(_pieces(body, start, stop), parser), stop
+        start = following
+    raise ValueError("too many lists")
+
+
+def _pieces(body: bytes, start: int, stop: int) -> list[bytes]:
+    """The list between the brackets at `start` and `stop`, as several if it is long."""
+    if stop - start <= PIECE_BYTES:
+        return [body[start : stop + 1]]
+    pieces, mark = [], b'",' if body.find(b'"', start, stop) >= 0 else b","
+    while (found := body.find(mark, start + PIECE_BYTES, stop)) >= 0:
+        comma = found + len(mark) - 1
+        pieces.append(b"[%b]" % body[start + 1 : comma])
+        start = comma
+    return [*pieces, b"[%b]" % body[start + 1 : stop]]

@@ -110,7 +110,7 @@ class Table:
     def _split(self, known: Mapping[str, int]) -> dict[int, Ints]:
         ids = self.cells["series"]
         try:
-            codes = np.fromiter((known[name] for name in ids), np.int32, len(ids))
+            codes = np.fromiter(map(known.__getitem__, ids), np.int32, len(ids))
         except (KeyError, TypeError):
             unknown = next(name for name in ids if not isinstance(name, str) or name not in known)
             raise InputError(
@@ -159,12 +159,11 @@ class Table:
 
 def _doubles(columns: Sequence[Cells]) -> Floats | None:
     """One column after another, straight from the parser. None if any cell needs a closer look."""
-    try:
-        buffers = [cells.doubles() for cells in columns if isinstance(cells, Column)]
-    except TypeError:
-        return None
-    if len(buffers) < len(columns):
-        return None
+    buffers = []
+    for cells in columns:
+        if not isinstance(cells, Column) or cells.doubles is None:
+            return None
+        buffers += cells.doubles
     values = np.frombuffer(bytearray().join(buffers))
     return values if max(values[values.argmax()], -values[values.argmin()]) <= FLOAT32_MAX else None
 

@@ -9,7 +9,6 @@ A single time is seconds since 1970 on the grid, since numpy is many times slowe
 from functools import lru_cache
 
 import numpy as np
-import orjson
 
 from kitecast.errors import InputError
 from kitecast.inference.body import Cells, Column
@@ -104,7 +103,7 @@ def _is_rendering(grid: Grid, time: int, skip: int, stamps: Cells) -> bool:
     ending = last[len("2025-01-01T00:00:00") :]
     fixed = grid.is_zoned and (not ending or ending in UTC_ENDINGS)
     expected = render(grid, time, skip, len(stamps), ending if fixed else None)
-    return stamps.text() == orjson.dumps(expected) if isinstance(stamps, Column) else stamps == expected
+    return stamps.equals(expected) if isinstance(stamps, Column) else stamps == expected
 
 
 def _check_steps(grid: Grid, times: Times, stamps: Cells, where: str) -> None:

@@ -5,11 +5,37 @@ import pytest
 
 from kitecast.errors import KitecastError
 from kitecast.inference import Predictor
+from kitecast.inference import body as body_module
 from kitecast.inference.body import Column, read_body
 from kitecast.inference.request import Request
 from tests.support.tiny_model import by_position, model_file, request_for
 
-ODD_CELLS = [None, True, "5", "", "a[0]", [], [5], [[5, 6]], {}, {"a": 1}, 7, -0.0, 4e38, -1e300, 2**63, 1e-320]
+ODD_CELLS = [
+    None,
+    True,
+    "5",
+    "",
+    "a[0]",
+    "]",
+    "[",
+    ",",
+    ", ",
+    'a","b',
+    'x,"2025-10-26',
+    "\\",
+    {"a": 1, "b": "c"},
+    [],
+    [5],
+    [[5, 6]],
+    {},
+    {"a": 1},
+    7,
+    -0.0,
+    4e38,
+    -1e300,
+    2**63,
+    1e-320,
+]
 ODD_TEXT = [
     b"1" * 30,
     b"1e999",
@@ -50,7 +76,9 @@ def spoiled(request, rng):
         case 5:
             table[column] = rng.choice([[[cell] for cell in cells], rng.choice(ODD_CELLS)])
         case 6:
-            table[rng.choice(["other", f"{column}\0", "columns"])] = table.pop(column) if rng.random() < 0.5 else cells
+            table[rng.choice(["other", f"{column} [1]", "columns"])] = (
+                table.pop(column) if rng.random() < 0.5 else cells
+            )
         case 7:
             request[name] = rng.choice([by_position(table), rng.choice(ODD_CELLS)])
         case 8:
@@ -58,13 +86,16 @@ def spoiled(request, rng):
         case 9:
             table["TWIN"] = cells[::-1]
     body = orjson.dumps(request, option=rng.choice([0, orjson.OPT_INDENT_2]))
+    body = body.replace(b",", b", ") if rng.random() < 0.3 else body
     return body.replace(b'"HERE"', rng.choice(ODD_TEXT)).replace(b"TWIN", column.encode())
 
 
 @pytest.mark.parametrize(
     "fields", [{}, {"timezone": "Europe/Berlin"}, {"series": ("a", "b")}, {"categories": {"humidity": ("dry", "wet")}}]
 )
-def test_any_body_gets_the_answer_that_plain_lists_get(fields):
+@pytest.mark.parametrize("piece_bytes", [body_module.PIECE_BYTES, 1, 100])
+def test_any_body_gets_the_answer_that_plain_lists_get(fields, piece_bytes, monkeypatch):
+    monkeypatch.setattr(body_module, "PIECE_BYTES", piece_bytes)
     predictor, rng = Predictor(model_file(**fields)), random.Random(0)
     request = request_for(predictor.contract, "2025-10-26T12:00:00")
     if "categories" in fields:
@@ -76,7 +107,3 @@ def test_any_body_gets_the_answer_that_plain_lists_get(fields):
         outcomes.add(found := outcome(predictor, read_body, body))
         assert found == outcome(predictor, orjson.loads, body), body
     assert {bytes, tuple, str} == set(map(type, outcomes))
-
-
-def test_a_list_too_long_for_the_parser_to_count_is_read_whole():
-    assert len(read_body(b'{"thresholds": [0' + b",0" * 2**24 + b"]}")["thresholds"]) == 2**24 + 1
