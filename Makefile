@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo serve test fuzz lint install
+.PHONY: demo serve test fuzz lint bench install
 
 demo: $(INSTALLED)
 	$(BIN)/kitecast demo
@@ -21,6 +21,10 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# make bench [ONLY="growth serving"] [DATA=folder]
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks $(ONLY) $(if $(DATA),--data "$(DATA)")
 
 install: $(INSTALLED)
 

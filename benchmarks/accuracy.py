@@ -1,16 +1,12 @@
-"""The default job on nine real series, through a running server that never holds their test spans.
+"""The default job on nine real series, through a server that never holds their test spans."""
 
-python benchmarks/accuracy.py DATA [TASK ...] [--budget 120] [--url http://127.0.0.1:8000]
-"""
-
-import argparse
 from dataclasses import dataclass
 from pathlib import Path
-from uuid import uuid4
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.harness import arguments, server
 from kitecast import Client
 from kitecast.training.metrics import scores
 
@@ -83,8 +79,8 @@ CASES = {
 }
 
 
-def measure(client: Client, case: Case, data: Path, budget: int) -> dict:
-    name, future, past = f"accuracy-{uuid4().hex[:8]}", case.future.split(), case.past.split()
+def measure(client: Client, name: str, case: Case, data: Path, budget: int) -> dict:
+    future, past = case.future.split(), case.past.split()
     rows = pd.read_csv(data / case.file, usecols=["timestamp", case.target, *future, *past])
     known = rows[rows["timestamp"] < case.test_from]
     client.upload(name, known, timezone=case.zone)
@@ -105,15 +101,13 @@ def measure(client: Client, case: Case, data: Path, budget: int) -> dict:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
+    parser = arguments(__doc__, data=True)
     parser.add_argument("cases", nargs="*", default=list(CASES))
     parser.add_argument("--budget", type=int, default=120)
-    parser.add_argument("--url", default="http://127.0.0.1:8000")
     args = parser.parse_args()
-    with Client(args.url) as client:
+    with server() as running, Client(running.url) as client:
         for name in args.cases:
-            found = measure(client, CASES[name], args.data, args.budget)
+            found = measure(client, name, CASES[name], args.data, args.budget)
             print(f"{name:12}", *(f"{key} {found[key]:.4g}" for key in ("mae", "pinball", "coverage")), flush=True)
 
 

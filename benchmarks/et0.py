@@ -1,14 +1,9 @@
-"""ET0 against published references, and what each dead sensor costs.
-
-python benchmarks/et0.py DATA_FOLDER
-"""
-
-import argparse
-from pathlib import Path
+"""ET0 against published references, and what each dead sensor costs."""
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.harness import arguments
 from kitecast.domains.et0.derive import derive_et0
 from kitecast.domains.et0.weather import Station, WeatherMap
 
@@ -31,9 +26,7 @@ def et0(station: Station, frame: pd.DataFrame) -> np.ndarray:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    folder = parser.parse_args().data
+    folder = arguments(__doc__, data=True).parse_args().data
     for file, (station, reference) in STATIONS.items():
         frame = pd.read_csv(folder / file, index_col="timestamp", parse_dates=True)
         full = et0(station, frame)

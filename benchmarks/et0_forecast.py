@@ -1,17 +1,13 @@
 """A week's ET0 forecast from raw weather: against its rivals, with the anemometer dead, and by training loss.
 
-python benchmarks/et0_forecast.py DATA_FOLDER [FILE ...]
-
 The last two years are kept from the job, and forecast through the model file from every third day.
 """
 
-import argparse
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
-from et0 import STATIONS
 
+from benchmarks.et0 import STATIONS
+from benchmarks.harness import arguments
 from kitecast.domains.et0.record import StationRecord
 from kitecast.domains.et0.weather import WeatherMap
 from kitecast.domains.tables import DAILY
@@ -80,12 +76,11 @@ def measure(file: str, frame: pd.DataFrame, future: list[str], loss: str) -> Non
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
+    parser = arguments(__doc__, data=True)
     parser.add_argument("files", nargs="*", default=["azmet_maricopa.csv", "knmi_de_bilt.csv"])
-    arguments = parser.parse_args()
-    for file in arguments.files:
-        frame = pd.read_csv(arguments.data / file, index_col="timestamp").filter(regex="^(?!et0)")
+    args = parser.parse_args()
+    for file in args.files:
+        frame = pd.read_csv(args.data / file, index_col="timestamp").filter(regex="^(?!et0)")
         for future, loss in CASES:
             measure(file, frame, future, loss)
 

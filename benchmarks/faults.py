@@ -1,6 +1,5 @@
-"""The long fault run: `python -m benchmarks.faults`. It exits with 1 if anything acknowledged was lost."""
+"""The long fault run. It exits with 1 if anything acknowledged was lost."""
 
-import argparse
 import random
 import sys
 import tempfile
@@ -8,6 +7,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from benchmarks.harness import arguments
 from tests.support import faults
 from tests.support.deployment import Deployment
 from tests.support.traffic import Traffic
@@ -36,7 +36,7 @@ def strike(embedded: bool, count: int, seed: int, rest_s: float) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = arguments(__doc__)
     parser.add_argument("--spread", type=int, default=36, help="faults on PostgreSQL and Redis")
     parser.add_argument("--embedded", type=int, default=16, help="faults on the embedded server")
     parser.add_argument("--seed", type=int, default=0)

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 import httpx
@@ -151,5 +152,5 @@ def resident_mb(process: psutil.Process) -> float:
 
 def print_table(header: list[str], rows: Iterable[Iterable[object]]) -> None:
     """As Markdown."""
-    for cells in (header, ["---"] * len(header), *rows):
+    for cells in chain([header, ["---"] * len(header)], rows):
         print("|", " | ".join(map(str, cells)), "|", flush=True)

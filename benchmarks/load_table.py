@@ -1,6 +1,6 @@
 """The day-ahead load table of the salp-bilstm-attention system, on its own data and with past weather only.
 
-python benchmarks/load_table.py DATA [--test-days 5 365]
+python -m benchmarks.load_table DATA [--test-days 5 365]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """The seven optimisers at an equal number of trials, on small real tasks.
 
-python benchmarks/optimisers.py DATA [--seeds 4]
+python -m benchmarks.optimisers DATA [--seeds 4]
 
 Each figure is the best validation error found, as a ratio to that of the default hyperparameters with the same seed.
 """

@@ -1,10 +1,9 @@
-"""A year at a dispatch desk, through HTTP alone: python -m benchmarks.replay DATA_FOLDER
+"""A year at a dispatch desk, through HTTP alone.
 
 Each morning of 2014 in vic_elec.csv, the readings up to 06:00 are appended and tomorrow is forecast at 09:00. The file
 has no weather forecasts, so those are its temperatures plus a seeded error that lasts for hours.
 """
 
-import argparse
 import json
 import tempfile
 from contextlib import ExitStack, contextmanager
@@ -15,8 +14,8 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
+from benchmarks.harness import arguments, server, upload
 from tests.support.jobs import ok
-from tests.support.processes import Server
 
 ZONE, NAME = "Australia/Melbourne", "desk"
 GATE, LAST_READING, WEATHER_ISSUE = 9, 6, 8
@@ -58,8 +57,7 @@ class Desk:
         if self.sent:
             ok(self.http.patch(f"/datasets/{NAME}/rows", json=new.to_dict("list")))
         else:
-            file = ("rows.csv", new.to_csv(index=False))
-            ok(self.http.post("/datasets", data={"name": NAME, "timezone": ZONE}, files={"file": file}))
+            upload(self.http, NAME, new, timezone=ZONE)
         self.sent = stop
 
     def send_weather(self, issued):
@@ -88,10 +86,8 @@ def on_eve(day, hour):
 
 @contextmanager
 def real_server(folder):
-    with Server("serve", "--slots", 1, cwd=folder, KITECAST_LOG_LEVEL="WARNING") as server:
-        yield server.http
-        server.process.terminate()
-        server.process.wait()
+    with server("--slots", 1, folder=Path(folder)) as running:
+        yield running.http
 
 
 def replay(rows, script, serve):
@@ -138,9 +134,8 @@ def check(rows, script, log):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    rows = pd.read_csv(parser.parse_args().data / "vic_elec.csv", usecols=["timestamp", "demand", "temperature"])
+    data = arguments(__doc__, data=True).parse_args().data
+    rows = pd.read_csv(data / "vic_elec.csv", usecols=["timestamp", "demand", "temperature"])
     script = Script(
         days=list(pd.date_range("2014-01-01", "2014-12-31").strftime("%Y-%m-%d")),
         retrain=["2014-04-01", "2014-07-01", "2014-10-01"],

@@ -1,11 +1,8 @@
 """How /predict's scale check judges real data: true windows that it refuses, and wrong units that it catches.
 
 Ranges are learned on an early part of each file. Every later window is sent as it is, and some in other units.
-
-    python benchmarks/scale_checks.py DATA_FOLDER [--verbose]
 """
 
-import argparse
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.harness import arguments, print_table
 from kitecast.errors import InputError
 from kitecast.features.calendar import Calendar
 from kitecast.inference.contract import Contract
@@ -113,8 +111,7 @@ def trials(path: Path, step: str, lookback: int, horizon: int) -> Iterator[tuple
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", type=Path)
+    parser = arguments(__doc__, data=True)
     parser.add_argument("--verbose", action="store_true", help="say why each true window is refused or warned of")
     args = parser.parse_args()
     counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
@@ -123,10 +120,10 @@ def main() -> None:
             counts[unit, span][outcome] += 1
             if args.verbose and unit == "true values" and why:
                 print(f"{name}, {span}, {outcome}: {why}")
-    print("| Sent as | Trained on | Windows | Refused | Warned | Served |\n|---|---|---|---|---|---|")
-    for (unit, span), count in sorted(counts.items()):
-        shares = " | ".join(f"{count[outcome] / count.total():.1%}" for outcome in ("refused", "warned", "served"))
-        print(f"| {unit} | {span} | {count.total()} | {shares} |")
+    outcomes = ("refused", "warned", "served")
+    shares = {key: [f"{count[one] / count.total():.1%}" for one in outcomes] for key, count in counts.items()}
+    header = ["Sent as", "Trained on", "Windows", *map(str.title, outcomes)]
+    print_table(header, ([*key, counts[key].total(), *shares[key]] for key in sorted(counts)))
 
 
 if __name__ == "__main__":

@@ -1,9 +1,8 @@
-"""One search on one and on two single-thread workers, over PostgreSQL and Redis: `python -m benchmarks.scaling`.
+"""One search on one and on two single-thread workers, over PostgreSQL and Redis.
 
 It also times a trial's coordination and a cancel. It needs two idle cores.
 """
 
-import argparse
 import statistics
 import tempfile
 import time
@@ -13,6 +12,7 @@ from sqlalchemy import func, select
 
 from app import examples
 from app.jobs.tables import TaskRow
+from benchmarks.harness import arguments
 from kitecast.jobs.tasks import Done, Outcome
 from tests.support.backends import wait_for
 from tests.support.deployment import Deployment
@@ -77,7 +77,7 @@ def cancel_s(deployment: Deployment) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = arguments(__doc__)
     parser.add_argument("--epochs", type=int, default=24, help="of each trial")
     epochs = parser.parse_args().epochs
     with tempfile.TemporaryDirectory() as folder, Deployment(Path(folder), embedded=False, slots=0) as deployment:

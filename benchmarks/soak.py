@@ -1,11 +1,11 @@
-"""Forecasts, appends, uploads and jobs for ten minutes: `python -m benchmarks.soak`. Memory is shown each minute."""
+"""Forecasts, appends, uploads and jobs for ten minutes. Memory is shown each minute."""
 
-import argparse
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.harness import arguments
 from tests.support.deployment import Deployment
 from tests.support.traffic import Traffic
 
@@ -14,7 +14,7 @@ FORECAST_PAUSE_S = 0.1
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = arguments(__doc__)
     parser.add_argument("--minutes", type=int, default=10)
     parser.add_argument("--postgresql", action="store_true", help="with Redis, in place of the embedded server")
     options = parser.parse_args()
