@@ -1,0 +1,84 @@
+"""1,000 series in one call, with the load model of 96 steps, and what such a call does to small ones beside it.
+
+The model has the lookback that a longer history gets by default, and is trained on a month of generated data.
+"""
+
+import io
+import itertools
+import statistics
+
+import httpx
+import numpy as np
+import orjson
+import pandas as pd
+
+from benchmarks import harness
+from benchmarks.harness import WEATHER, checked, milliseconds
+
+DAY, DAYS, LOOKBACK, REPEATS = 96, 30, 1440, 5
+
+
+def meters(count: int) -> pd.DataFrame:
+    """With days to spare for the calls."""
+    each = (harness.generated(DAYS + 3, DAY, seed).assign(series=f"meter-{seed}") for seed in range(count))
+    return pd.concat(each)
+
+
+def parquet(rows: pd.DataFrame) -> bytes:
+    rows.to_parquet(file := io.BytesIO(), index=False)
+    return file.getvalue()
+
+
+def measure(http: httpx.Client, count: int, budget: int) -> list[list[str]]:
+    rows, origin = meters(count), DAYS * DAY
+    job = {"dataset": "meters", "kind": "load", "target": "load", "horizon": DAY, "lookback": LOOKBACK}
+    job |= {"future_covariates": WEATHER, "time_budget_s": budget}
+    model = harness.train(http, parquet(rows[rows.index < origin]), {"series_column": "series"}, job)
+    stamps = rows.timestamp.iloc[origin:].tolist()
+    weather = rows[(rows.index >= origin) & (rows.index < origin + 2 * DAY)].drop(columns="load")
+    checked(http.patch("/datasets/meters/forecasts", json=weather.to_dict("list") | {"issued_at": stamps[0]}))
+    large = harness.body("meters", model, rows.reset_index(drop=True), origin)
+    small = harness.body("meters", model, rows[rows.series == "meter-0"], origin)
+    steps = itertools.count()
+
+    def predict(body: bytes) -> float:
+        return milliseconds(lambda: checked(http.post("/predict", content=body)))
+
+    def stored(step: int) -> float:
+        return predict(orjson.dumps({"model": "meters", "issued_at": stamps[step]}))
+
+    def after_append() -> float:
+        step = next(steps)
+        checked(http.patch("/datasets/meters/rows", json=rows[rows.index == origin + step].to_dict("list")))
+        return stored(step + 1)
+
+    def row(name: str, call, repeats: int = REPEATS) -> list[str]:
+        alone = statistics.median(call() for _ in range(repeats))
+        if repeats == 1:
+            return [name, f"{alone:,.0f} ms", "", ""]
+        with harness.sampled(lambda: predict(small)) as beside:
+            for _ in range(repeats):
+                call()
+        return [name, *(f"{ms:,.0f} ms" for ms in (alone, *np.quantile(beside, [0.5, 0.99])))]
+
+    return [
+        row("One series, first call to the cold model", lambda: predict(small), 1),
+        row(f"History in the request, {len(large) / 2**20:.0f} MB", lambda: predict(large)),
+        row("Stored history, first call", lambda: stored(0), 1),
+        row("Stored history", lambda: stored(0)),
+        row("Stored history, after an append to every series", after_append),
+    ]
+
+
+def main() -> None:
+    parser = harness.arguments(__doc__)
+    parser.add_argument("--series", type=int, default=1000)
+    parser.add_argument("--budget", type=int, default=30, help="time_budget_s of the model")
+    args = parser.parse_args()
+    with harness.server() as server:
+        found = measure(server.http, args.series, args.budget)
+    harness.print_table([f"{args.series:,} series", "The call", "A small call beside it, p50", "p99"], found)
+
+
+if __name__ == "__main__":
+    main()
