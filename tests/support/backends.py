@@ -59,7 +59,7 @@ class Postgres(Backend):
     crash_signal = signal.SIGQUIT  # It saves nothing, and must replay its log to start again.
 
     def __init__(self):
-        initdb = _find("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))
+        initdb = find_program("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))
         self.programs = initdb.resolve().parent
         self._folder, port = tempfile.mkdtemp(dir="/tmp"), free_port()
         user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
@@ -100,7 +100,7 @@ class Redis(Backend):
     def __init__(self):
         port = free_port()
         self.command, self.options = (
-            [_find("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""],
+            [find_program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""],
             {},
         )
         self.url = f"redis://127.0.0.1:{port}/0"
@@ -110,7 +110,7 @@ class Redis(Backend):
             return connection.ping()
 
 
-def _find(program, *folders):
+def find_program(program, *folders):
     path = shutil.which(program, path=os.pathsep.join([os.environ["PATH"], *map(str, folders)]))
     if path is None:
         (pytest.fail if os.environ.get("REQUIRE_SERVERS") else pytest.skip)(f"{program} is not installed")

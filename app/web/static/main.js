@@ -43,7 +43,8 @@ async function show(page) {
   leavePage();
   signOut.hidden = !key.get();
   const section = `#/${location.hash.split("/")[1] ?? ""}`.replace("upload", "datasets");
-  for (const item of document.querySelectorAll(".masthead nav a")) item.ariaCurrent = item.hash === section ? "page" : null;
+  for (const item of document.querySelectorAll(".masthead nav a"))
+    item.ariaCurrent = item.hash === section ? "page" : null;
   const content = slot();
   fill(main, content);
   await content.load(page);

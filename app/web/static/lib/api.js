@@ -54,10 +54,12 @@ export async function call(url, { method, body, headers = {} } = {}) {
 }
 
 /** For `.catch()`: a refusal with one of these codes gives null. */
-export const allowing = (...codes) => (error) => {
-  if (!codes.includes(error.code)) throw error;
-  return null;
-};
+export const allowing =
+  (...codes) =>
+  (error) => {
+    if (!codes.includes(error.code)) throw error;
+    return null;
+  };
 
 /** The data of each server-sent event. EventSource cannot send a key. */
 export async function* events(url) {

@@ -26,7 +26,12 @@ class Plot extends HTMLElement {
     if (!this.isConnected) return;
     const isFirst = !this.on;
     const named = traces.filter(Boolean).map((trace) => ({ ...trace, name: literal(trace.name) }));
-    await Plotly.react(this, named, { ...theme(), xaxis: { showgrid: false, ...axis(x) }, yaxis: axis(y), ...rest }, CONFIG);
+    await Plotly.react(
+      this,
+      named,
+      { ...theme(), xaxis: { showgrid: false, ...axis(x) }, yaxis: axis(y), ...rest },
+      CONFIG,
+    );
     if (isFirst) this.dispatchEvent(new Event("drawn"));
   }
 
@@ -44,7 +49,12 @@ const theme = () => ({
   margin: { l: 8, r: 8, t: 8, b: 8 },
   legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal" },
   hovermode: "x unified",
-  hoverlabel: { bgcolor: colour("surface"), bordercolor: colour("line"), font: { color: colour("ink") }, namelength: -1 },
+  hoverlabel: {
+    bgcolor: colour("surface"),
+    bordercolor: colour("line"),
+    font: { color: colour("ink") },
+    namelength: -1,
+  },
 });
 
 const axis = ({ title, ...rest }) => ({
@@ -52,10 +62,13 @@ const axis = ({ title, ...rest }) => ({
   gridcolor: colour("line"),
   zeroline: false,
   automargin: true,
+  ticklabelstandoff: 4,
   fixedrange: true,
   exponentformat: "none",
   separatethousands: true,
   hoverformat: ",.5~r",
+  spikethickness: -1,
+  spikecolor: colour("faint"),
   ...rest,
 });
 
@@ -71,7 +84,14 @@ export function chart(label, traces, layout) {
 export function line(name, x, y, tint, style = {}) {
   const size = y.map((_, at) => (Number.isFinite(y[at - 1]) || Number.isFinite(y[at + 1]) ? 0 : 5));
   const marker = { size, opacity: 1, line: { width: 0 } };
-  return { name, x, y, mode: size.some((one, at) => one && y[at] !== null) ? "lines+markers" : "lines", marker, line: { color: colour(tint), width: 1.5, ...style } };
+  return {
+    name,
+    x,
+    y,
+    mode: size.some((one, at) => one && y[at] !== null) ? "lines+markers" : "lines",
+    marker,
+    line: { color: colour(tint), width: 1.5, ...style },
+  };
 }
 
 export const timeLine = (name, stamps, ...rest) => line(name, stamps.map(onClock), ...rest);
@@ -96,7 +116,10 @@ export function timeChart(label, { extent, zone, content }) {
 
   /** Moves each end by a share of the width. */
   const mover = (sign, name, ...shares) =>
-    button(sign, () => show(view.map((end, at) => end + shares[at] * (view[1] - view[0]))), { "aria-label": name, title: name });
+    button(sign, () => show(view.map((end, at) => end + shares[at] * (view[1] - view[0]))), {
+      "aria-label": name,
+      title: name,
+    });
 
   node.addEventListener("drawn", () => {
     node.on("plotly_relayout", (change) => "xaxis.range[0]" in change && show(node.layout.xaxis.range.map(toMillis)));

@@ -1,8 +1,17 @@
 // Values as people read them. A missing one is a dash.
 
-const orDash = (format) => (value, ...rest) => (value === null || value === undefined ? "–" : format(value, ...rest));
-const figures = new Intl.NumberFormat("en", { maximumSignificantDigits: 4, maximumFractionDigits: 0, roundingPriority: "morePrecision" });
-const STEP_NAMES = { PTS: "second", PTM: "minute", PTH: "hour", PD: "day", PM: "month" };
+import { DAY, HOUR, isMonthly, lengthOf } from "./clock.js";
+
+const orDash =
+  (format) =>
+  (value, ...rest) =>
+    value === null || value === undefined ? "–" : format(value, ...rest);
+const figures = new Intl.NumberFormat("en", {
+  maximumSignificantDigits: 4,
+  maximumFractionDigits: 0,
+  roundingPriority: "morePrecision",
+});
+const UNITS = Object.entries({ day: DAY, hour: HOUR, minute: 60_000, second: 1000 });
 
 export const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
 
@@ -13,15 +22,22 @@ export const count = (amount, noun) => `${number(amount)} ${noun}${amount === 1 
 export const sentence = (code) => code[0].toUpperCase() + code.slice(1).replaceAll("_", " ");
 export const withUnit = (name, unit) => (unit ? `${name} (${unit})` : name);
 export const settings = (values) =>
-  Object.entries(values).map(([name, value]) => `${name} ${typeof value === "number" ? number(value) : value}`).join(", ");
+  Object.entries(values)
+    .map(([name, value]) => `${name} ${typeof value === "number" ? number(value) : value}`)
+    .join(", ");
 
 export const duration = orDash((seconds) => {
   if (seconds < 90) return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
   return seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
 });
 
-/** `steps("PT15M", 4)` is "60 minutes". */
-export const steps = (step, amount = 1) => count(amount * step.match(/\d+/)[0], STEP_NAMES[step.replace(/\d+/, "")]);
+/** `steps("PT15M", 4)` is "1 hour". */
+export function steps(step, amount = 1) {
+  if (isMonthly(step)) return count(amount * step.slice(1, -1), "month");
+  const length = amount * lengthOf(step);
+  const [name, unit] = UNITS.find(([, one]) => length % one === 0) ?? UNITS.at(-1);
+  return count(length / unit, name);
+}
 
 /** A stamp of the data, as the site's clock shows it. */
 export const stamp = orDash((iso) => iso.slice(0, 16).replace("T", " "));

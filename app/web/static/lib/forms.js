@@ -1,6 +1,5 @@
 // Labelled controls, and buttons that call the server.
 
-import { hasLeft } from "./api.js";
 import { el, fill } from "./dom.js";
 import { button, problemNotice } from "./widgets.js";
 
@@ -9,7 +8,12 @@ let fields = 0;
 export function field(label, control, hint) {
   control.id = `field-${++fields}`;
   if (hint) control.setAttribute("aria-describedby", `${control.id}-hint`);
-  return el.div({ class: "field" }, el.label({ for: control.id }, label), control, hint && el.small({ id: `${control.id}-hint` }, hint));
+  return el.div(
+    { class: "field" },
+    el.label({ for: control.id }, label),
+    control,
+    hint && el.small({ id: `${control.id}-hint` }, hint),
+  );
 }
 
 export const fieldGrid = (...content) => el.div({ class: "fields" }, content);
@@ -19,7 +23,10 @@ export const numberInput = (name, attributes) => el.input({ name, type: "number"
 /** A choice is a value, or `[value, label]`. */
 export function select(attributes, choices, chosen) {
   const pairs = choices.map((choice) => (Array.isArray(choice) ? choice : [choice, choice]));
-  return el.select(attributes, pairs.map(([value, label]) => el.option({ value, selected: value === chosen }, label)));
+  return el.select(
+    attributes,
+    pairs.map(([value, label]) => el.option({ value, selected: value === chosen }, label)),
+  );
 }
 
 /** A form that the page itself sends. */
@@ -39,7 +46,7 @@ export function guarded(outcome, act) {
     try {
       await act(...values);
     } catch (error) {
-      if (!hasLeft(error)) fill(outcome, problemNotice(error)).scrollIntoView({ block: "nearest" });
+      fill(outcome, problemNotice(error)).scrollIntoView({ block: "nearest" });
     }
     isRunning = outcome.ariaBusy = false;
   };

@@ -1,10 +1,8 @@
 // Places in a page whose content arrives later, or changes.
 
-import { hasLeft, wait } from "./api.js";
+import { hasLeft } from "./api.js";
 import { el, fill } from "./dom.js";
 import { problemNotice } from "./widgets.js";
-
-const POLL_S = 2;
 
 /** `load(make)` shows what `make` resolves to, or why it failed. Only the latest load counts. */
 export function slot(first) {
@@ -13,7 +11,7 @@ export function slot(first) {
   node.load = async (make) => {
     const turn = (latest = Symbol());
     node.ariaBusy = true;
-    const content = await make().catch((error) => (hasLeft(error) ? null : problemNotice(error)));
+    const content = await make().catch(problemNotice);
     if (turn === latest) fill(node, content).ariaBusy = false;
   };
   if (first) node.load(first);
@@ -21,7 +19,7 @@ export function slot(first) {
 }
 
 /** Shows `render(await read())`, and again whenever that data changes. */
-export function watched(read, render) {
+export function watched(read, render, everySeconds = 2) {
   const node = slot();
   let shown;
   async function refresh() {
@@ -29,11 +27,14 @@ export function watched(read, render) {
     const state = await data.then(JSON.stringify, String);
     if (state !== shown) await node.load(() => data.then(render));
     shown = state;
-    return data.then(() => true, (error) => !hasLeft(error) && error.code !== "scope_too_narrow");
+    // No later call can succeed with a key that is too narrow, or for a page that has been left.
+    const error = await data.then(
+      () => null,
+      (refusal) => refusal,
+    );
+    if (error && (hasLeft(error) || error.code === "scope_too_narrow")) return;
+    setTimeout(() => node.isConnected && refresh(), 1000 * everySeconds);
   }
-  const again = () => wait(POLL_S).then(() => node.isConnected, () => false);
-  (async () => {
-    while ((await refresh()) && (await again()));
-  })();
+  refresh();
   return node;
 }

@@ -14,7 +14,10 @@ export function table(label, columns, rows) {
   const shown = columns.filter(Boolean);
   const head = el.tr(shown.map(([heading, , kind]) => el.th({ scope: "col", class: kind }, heading)));
   const body = rows.map((row) => el.tr(shown.map(([, cell, kind]) => el.td({ class: kind }, cell(row)))));
-  return el.div({ class: "table", role: "region", "aria-label": label, tabindex: 0 }, el.table(el.thead(head), el.tbody(body)));
+  return el.div(
+    { class: "table", role: "region", "aria-label": label, tabindex: 0 },
+    el.table(el.thead(head), el.tbody(body)),
+  );
 }
 
 /** Rows that are at hand, a page at a time. `show(rows)` replaces them and stays on the page. */
@@ -32,7 +35,8 @@ export function longTable(label, columns, rows = []) {
 
 /** One of the API's lists, a page at a time. A `live` one follows changes. */
 export function listTable(label, columns, url, { whenEmpty, live } = {}) {
-  const render = ({ items, total, offset }) => (total ? [table(label, columns, items), pager(offset, total, turn)] : whenEmpty);
+  const render = ({ items, total, offset }) =>
+    total ? [table(label, columns, items), pager(offset, total, turn)] : whenEmpty;
   let offset = 0;
   const read = () => get(url, { limit: PAGE, offset });
   const load = () => read().then(render);
@@ -46,7 +50,9 @@ export function listTable(label, columns, url, { whenEmpty, live } = {}) {
 
 /** The rows of a table that is given as columns. */
 export const rowsOf = (columns) =>
-  columns.timestamp.map((_, row) => Object.fromEntries(Object.entries(columns).map(([name, cells]) => [name, cells[row]])));
+  columns.timestamp.map((_, row) =>
+    Object.fromEntries(Object.entries(columns).map(([name, cells]) => [name, cells[row]])),
+  );
 
 function pager(offset, total, turn) {
   if (total <= PAGE) return null;
@@ -55,6 +61,11 @@ function pager(offset, total, turn) {
   return el.div(
     { class: "pager" },
     el.span(`${number(offset + 1)} to ${number(Math.min(offset + PAGE, total))} of ${number(total)}`),
-    [to("First", 0), to("Previous", Math.max(offset - PAGE, 0)), to("Next", Math.min(offset + PAGE, last)), to("Last", last)],
+    [
+      to("First", 0),
+      to("Previous", Math.max(offset - PAGE, 0)),
+      to("Next", Math.min(offset + PAGE, last)),
+      to("Last", last),
+    ],
   );
 }

@@ -1,5 +1,6 @@
 // The pieces that pages are made of.
 
+import { Problem, hasLeft } from "./api.js";
 import { el } from "./dom.js";
 import { sentence } from "./format.js";
 
@@ -11,7 +12,11 @@ const TONES = {
 };
 
 export const heading = (title, summary, ...actions) =>
-  el.header({ class: "heading" }, el.div(el.h1(title), summary && el.p(summary)), el.div({ class: "actions" }, actions));
+  el.header(
+    { class: "heading" },
+    el.div(el.h1(title), summary && el.p(summary)),
+    el.div({ class: "actions" }, actions),
+  );
 
 export const card = (title, ...content) => el.section({ class: "card" }, title && el.h2(title), content);
 export const columns = (...cards) => el.div({ class: "columns" }, cards);
@@ -27,30 +32,45 @@ export function badge(word) {
   return el.span({ class: `badge ${tone ?? ""}` }, word);
 }
 
+/** A sentence from the server, which puts the names of fields in backticks. */
+export const message = (detail) => el.p(detail.split(/`([^`]+)`/).map((part, at) => (at % 2 ? el.code(part) : part)));
+
 /** `tone` is "info", "good", "warn" or "bad". */
 export const notice = (tone, title, ...content) =>
   el.div({ class: `notice ${tone}`, role: tone === "bad" ? "alert" : "status" }, el.strong(title), content);
 
 /** Nothing, if there are no lines. */
-export const listNotice = (tone, title, lines) =>
-  lines.length > 0 && notice(tone, title, el.ul(lines.map((line) => el.li(line))));
+export const listNotice = (tone, title, lines) => lines.length > 0 && notice(tone, title, lines.map(message));
 
+/** Nothing, for a call that ended because its page was left. */
 export function problemNotice(error) {
+  if (hasLeft(error)) return null;
   if (error.code === "scope_too_narrow") {
-    return notice("info", "Your key does not reach this far", el.p(error.message, " ", link("sign-in", "Use another key")));
+    return notice(
+      "info",
+      "Your key does not reach this far",
+      message(error.message),
+      link("sign-in", "Use another key"),
+    );
   }
-  if (!error.code) reportError(error);
-  return notice("bad", sentence(error.code ?? "fault in the console"), el.p(error.message));
+  if (error instanceof Problem) return notice("bad", sentence(error.code), message(error.message));
+  reportError(error);
+  return notice("bad", "A fault in the console", el.p(String(error)));
 }
 
 /** Headline figures, each `[label, value, remark]`. */
 export const figures = (...entries) =>
   el.dl(
     { class: "figures" },
-    entries.filter(Boolean).map(([label, value, remark]) => el.div(el.dt(label), el.dd(value), remark && el.dd({ class: "note" }, remark))),
+    entries
+      .filter(Boolean)
+      .map(([label, value, remark]) => el.div(el.dt(label), el.dd(value), remark && el.dd({ class: "note" }, remark))),
   );
 
 export const facts = (values) =>
-  el.dl({ class: "facts" }, Object.entries(values).map(([name, value]) => [el.dt(name), el.dd(value)]));
+  el.dl(
+    { class: "facts" },
+    Object.entries(values).map(([name, value]) => [el.dt(name), el.dd(value)]),
+  );
 
 export const bar = (share, label) => el.progress({ value: Math.max(share, 0), max: 1, "aria-label": label });

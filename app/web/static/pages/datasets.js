@@ -15,5 +15,8 @@ const COLUMNS = [
 
 export async function datasetsPage() {
   const whenEmpty = empty("No datasets yet. ", link("upload", "Upload a CSV, Excel or Parquet file"), ".");
-  return [heading("Datasets", null, linkButton("upload", "Upload a file")), card(null, listTable("Datasets", COLUMNS, "datasets", { whenEmpty }))];
+  return [
+    heading("Datasets", null, linkButton("upload", "Upload a file")),
+    card(null, listTable("Datasets", COLUMNS, "datasets", { whenEmpty })),
+  ];
 }

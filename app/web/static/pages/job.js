@@ -4,7 +4,20 @@ import { duration, moment, percent, sentence } from "../lib/format.js";
 import { confirmedButton, guarded } from "../lib/forms.js";
 import { slot } from "../lib/slots.js";
 import { table } from "../lib/tables.js";
-import { badge, bar, card, heading, link, linkButton, listNotice, more, note, notice, problemNotice } from "../lib/widgets.js";
+import {
+  badge,
+  bar,
+  card,
+  heading,
+  link,
+  linkButton,
+  listNotice,
+  message,
+  more,
+  note,
+  notice,
+  problemNotice,
+} from "../lib/widgets.js";
 import { SCORE_COLUMNS, headlineScores, reportView } from "../parts/report.js";
 import { trialsView } from "../parts/trials.js";
 
@@ -15,12 +28,17 @@ export async function jobPage(id) {
   let job = await get(url);
   const [state, actions, trouble, result] = [el.div(), el.span(), el.div(), slot()];
   const trials = trialsView(job);
-  const cancel = confirmedButton("Cancel job", `Cancel job ${id}? Its work is lost.`, guarded(trouble, () => send("POST", `${url}/cancel`)));
+  const cancel = confirmedButton(
+    "Cancel job",
+    `Cancel job ${id}? Its work is lost.`,
+    guarded(trouble, () => send("POST", `${url}/cancel`)),
+  );
 
   function show(latest) {
     job = { ...job, ...latest };
     fill(state, progressView(job));
-    if (job.ended_at) fill(actions, job.version && linkButton(path`models/${job.model}@${job.version}`, "Open the model"));
+    if (job.ended_at)
+      fill(actions, job.version && linkButton(path`models/${job.model}@${job.version}`, "Open the model"));
     if (job.status === "succeeded") result.load(async () => resultView(job.result ? job : await get(url)));
   }
 
@@ -28,13 +46,10 @@ export async function jobPage(id) {
   async function follow() {
     while (!job.ended_at) {
       try {
-        for await (const latest of events(`${url}/events`)) {
-          if (trouble.querySelector(".lost")) fill(trouble);
-          show(latest);
-        }
+        for await (const latest of events(`${url}/events`)) show(latest);
       } catch (error) {
         if (hasLeft(error)) throw error;
-        fill(trouble, el.div({ class: "lost" }, notice("warn", "Out of touch with this job", el.p(`${error.message} Trying again.`))));
+        fill(state, notice("warn", "Out of touch with this job, and trying again", message(error.message)));
       }
       if (!job.ended_at) await wait(RETRY_S);
     }
@@ -42,8 +57,12 @@ export async function jobPage(id) {
 
   fill(actions, cancel);
   show(job);
-  Promise.all([follow(), trials.follow(() => job.ended_at)]).catch((error) => hasLeft(error) || fill(trouble, problemNotice(error)));
-  const subject = [`${sentence(job.type)}: ${job.request.target} in `, link(path`datasets/${job.dataset}`, job.dataset), `. Submitted ${moment(job.created_at)}.`];
+  Promise.all([follow(), trials.follow(() => job.ended_at)]).catch((error) => fill(trouble, problemNotice(error)));
+  const subject = [
+    `${sentence(job.type)}: ${job.request.target} in `,
+    link(path`datasets/${job.dataset}`, job.dataset),
+    `. Submitted ${moment(job.created_at)}.`,
+  ];
   return [
     heading(`Job ${id}`, subject, actions),
     [trouble, state, result, trials.node],
@@ -52,20 +71,41 @@ export async function jobPage(id) {
 }
 
 function progressView(job) {
-  const times = [`${duration(job.elapsed_s)} spent`, job.eta_s !== null && `about ${duration(job.eta_s)} left`].filter(Boolean).join(", ");
+  const times = [`${duration(job.elapsed_s)} spent`, job.eta_s > 0 && `, about ${duration(job.eta_s)} left`];
   return card(
     null,
-    el.div({ class: "progress" }, badge(job.status), bar(job.progress, "Progress"), el.strong(percent(job.progress)), note(times)),
-    job.blocked && notice("warn", "It cannot go on", el.p(job.blocked)),
-    job.error && notice("bad", sentence(job.error_code), el.p(job.error)),
-    job.version && notice(job.promoted ? "good" : "info", `Version ${job.version} of ${job.model} ${job.promoted ? "went" : "did not go"} into production`, el.p(job.promotion)),
+    el.div(
+      { class: "progress" },
+      badge(job.status),
+      bar(job.progress, "Progress"),
+      el.strong(percent(job.progress)),
+      note(times),
+    ),
+    job.blocked && notice("warn", "It cannot go on", message(job.blocked)),
+    job.error && notice("bad", sentence(job.error_code), message(job.error)),
+    job.version &&
+      notice(
+        job.promoted ? "good" : "info",
+        `Version ${job.version} of ${job.model} ${job.promoted ? "went" : "did not go"} into production`,
+        el.p(job.promotion),
+      ),
   );
 }
 
 function resultView({ type, result, request }) {
   const warnings = listNotice("warn", "Warnings", result.warnings);
   if (type === "compare") {
-    return [warnings, card("Candidates, on the same holdout", table("Candidates", [["Candidate", (row) => row.name], ...SCORE_COLUMNS], result.table))];
+    return [
+      warnings,
+      card(
+        "Candidates, on the same holdout",
+        table("Candidates", [["Candidate", (row) => row.name], ...SCORE_COLUMNS], result.table),
+      ),
+    ];
   }
-  return [warnings, headlineScores(result.metrics, request.quantiles), type === "backtest" && reportView(result.report)];
+  return [
+    warnings,
+    headlineScores(result.metrics, request.quantiles),
+    type === "backtest" && reportView(result.report),
+  ];
 }

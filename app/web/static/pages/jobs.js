@@ -5,10 +5,16 @@ import { badge, card, empty, heading, link } from "../lib/widgets.js";
 
 export const JOB_COLUMNS = [
   ["Job", ({ id }) => link(`jobs/${id}`, `Job ${id}`)],
-  ["Status", (job) => [badge(job.blocked ? "blocked" : job.status), job.status === "running" && ` ${percent(job.progress)}`]],
+  [
+    "Status",
+    (job) => [badge(job.blocked ? "blocked" : job.status), job.status === "running" && ` ${percent(job.progress)}`],
+  ],
   ["Type", (job) => job.type],
   ["Dataset", ({ dataset }) => link(path`datasets/${dataset}`, dataset)],
-  ["Model", ({ model, version }) => (version ? link(path`models/${model}@${version}`, `${model}@${version}`) : text(model))],
+  [
+    "Model",
+    ({ model, version }) => (version ? link(path`models/${model}@${version}`, `${model}@${version}`) : text(model)),
+  ],
   figure("Time", "elapsed_s", duration),
   ["Submitted", (job) => moment(job.created_at)],
 ];

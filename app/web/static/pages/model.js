@@ -21,15 +21,30 @@ export async function modelPage(ref, tab = "") {
   // `url` names the version, so that a promotion cannot change what the page is about.
   const model = { ...found, ref, url: path`models/${name}@${version}` };
   const status = get(`${model.url}/status`);
-  const reach = contract.gate ? `all of tomorrow at ${contract.gate.at}` : `${steps(contract.step, contract.horizon)} ahead`;
+  const reach = contract.gate
+    ? `all of tomorrow at ${contract.gate.at}`
+    : `${steps(contract.step, contract.horizon)} ahead`;
   const tabs = Object.entries(TABS).map(([key, [label]]) =>
     el.a({ href: `#/${path`models/${ref}`}${key && `/${key}`}`, "aria-current": key === tab && "page" }, label),
   );
   return [
-    heading(name, [`Version ${version} `, aliases.map((alias) => [badge(alias), " "]), `forecasts ${contract.target}, ${reach}, from `, link(path`datasets/${model.dataset}`, model.dataset), "."]),
-    !aliases.includes("production") && notice("info", "This version is not in production", el.p(link(path`models/${name}`, "Open the one that is"))),
+    heading(name, [
+      `Version ${version} `,
+      aliases.map((alias) => [badge(alias), " "]),
+      `forecasts ${contract.target}, ${reach}, from `,
+      link(path`datasets/${model.dataset}`, model.dataset),
+      ".",
+    ]),
+    !aliases.includes("production") &&
+      notice("info", "This version is not in production", el.p(link(path`models/${name}`, "Open the one that is"))),
     metrics.skill < 0 && notice("warn", "In its backtest, this version did worse than the naive forecast"),
-    slot(async () => listNotice("bad", "This model is drifting", (await status).drift.map((one) => one.detail))),
+    slot(async () =>
+      listNotice(
+        "bad",
+        "This model is drifting",
+        (await status).drift.map((one) => one.detail),
+      ),
+    ),
     el.nav({ class: "tabs", "aria-label": "Model" }, tabs),
     slot(() => TABS[tab][1](model, status)),
   ];

@@ -1,12 +1,13 @@
 import { get, path } from "../lib/api.js";
 import { el } from "../lib/dom.js";
-import { moment, number, text } from "../lib/format.js";
-import { slot, watched } from "../lib/slots.js";
+import { moment, number } from "../lib/format.js";
+import { watched } from "../lib/slots.js";
 import { listTable, table } from "../lib/tables.js";
 import { badge, card, empty, figures, heading, link, linkButton, note, notice } from "../lib/widgets.js";
 import { JOB_COLUMNS } from "./jobs.js";
 
 const RECENT_JOBS = 6;
+const RUNS_POLL_S = 15;
 
 const WORKER_COLUMNS = [
   ["Host", (worker) => worker.host],
@@ -20,7 +21,7 @@ const SCHEDULE_COLUMNS = [
   ["Does", ({ action, model }) => [`${action} `, link(path`models/${model}`, model)]],
   ["When", ({ cron, on_drift }) => [cron && el.code(cron), on_drift && (cron ? " and on drift" : "On drift")]],
   ["Next", ({ next_at, timezone }) => moment(next_at, timezone)],
-  ["Last run", (schedule) => slot(() => lastRun(schedule)), "prose"],
+  ["Last run", lastRun, "prose"],
 ];
 
 export async function overviewPage() {
@@ -28,7 +29,10 @@ export async function overviewPage() {
   return [
     heading("Overview", null, linkButton("upload", "Upload a file")),
     watched(() => get("status"), health),
-    card("Recent jobs", watched(() => get("jobs", { limit: RECENT_JOBS }), recentJobs)),
+    card(
+      "Recent jobs",
+      watched(() => get("jobs", { limit: RECENT_JOBS }), recentJobs),
+    ),
     card("Schedules", listTable("Schedules", SCHEDULE_COLUMNS, "schedules", { whenEmpty: noSchedules, live: true })),
   ];
 }
@@ -36,7 +40,8 @@ export async function overviewPage() {
 function health({ status, database, broker, workers, queue }) {
   return [
     status === "down" && notice("bad", "The database is down", el.p("Only models that are already loaded can answer.")),
-    status === "degraded" && notice("warn", "Jobs are held up", el.p("Models are served, but the broker is down or no worker is alive.")),
+    status === "degraded" &&
+      notice("warn", "Jobs are held up", el.p("Models are served, but the broker is down or no worker is alive.")),
     figures(
       ["Jobs running", number(queue?.running)],
       ["Jobs queued", number(queue?.queued)],
@@ -44,17 +49,33 @@ function health({ status, database, broker, workers, queue }) {
       ["Database", badge(database)],
       ["Broker", badge(broker)],
     ),
-    card("Workers", workers.length ? table("Workers", WORKER_COLUMNS, workers) : empty("None is alive. Start one with ", el.code("kitecast worker"), ".")),
+    card(
+      "Workers",
+      workers.length
+        ? table("Workers", WORKER_COLUMNS, workers)
+        : empty("None is alive. Start one with ", el.code("kitecast worker"), "."),
+    ),
   ];
 }
 
 function recentJobs({ items, total }) {
   if (!total) return empty("No jobs yet. ", link("upload", "Upload a time series"), ", then train a model on it.");
-  return [table("Recent jobs", JOB_COLUMNS, items), total > items.length && note(link("jobs", `All ${number(total)} jobs`))];
+  return [
+    table("Recent jobs", JOB_COLUMNS, items),
+    total > items.length && note(link("jobs", `All ${number(total)} jobs`)),
+  ];
 }
 
-async function lastRun({ name, timezone }) {
-  const [run] = (await get(path`schedules/${name}/runs`, { limit: 1 })).items;
-  if (!run) return text(null);
-  return el.div(badge(run.status), ` ${moment(run.due_at, timezone)} `, run.job_id && link(`jobs/${run.job_id}`, `Job ${run.job_id}`), run.detail && note(run.detail));
+function lastRun({ name, timezone }) {
+  const read = () => get(path`schedules/${name}/runs`, { limit: 1 });
+  return watched(read, ({ items: [run] }) => (run ? runView(run, timezone) : "Never"), RUNS_POLL_S);
+}
+
+function runView(run, timezone) {
+  return el.div(
+    badge(run.status),
+    ` ${moment(run.due_at, timezone)} `,
+    run.job_id && link(`jobs/${run.job_id}`, `Job ${run.job_id}`),
+    run.detail && note(run.detail),
+  );
 }

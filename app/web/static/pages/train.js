@@ -22,10 +22,18 @@ const kindOf = (column) => KINDS.find(([, , names]) => names.test(column))[0];
 export async function trainPage(name) {
   const [dataset, catalog] = await Promise.all([get(path`datasets/${name}`), get("recipes")]);
   const numeric = dataset.columns.filter((column) => !dataset.text_columns.includes(column));
-  const target = select({ onchange: followTarget }, numeric, dataset.station?.column ?? numeric.find((one) => kindOf(one) !== "generic"));
+  const target = select(
+    { onchange: followTarget },
+    numeric,
+    dataset.station?.column ?? numeric.find((one) => kindOf(one) !== "generic"),
+  );
   const kind = select({}, KINDS);
   const horizon = numberInput("horizon", { min: 1, step: 1, required: true, oninput: describeHorizon });
-  const budget = select({}, BUDGETS_S.map((seconds) => [seconds, duration(seconds)]), USUAL_BUDGET_S);
+  const budget = select(
+    {},
+    BUDGETS_S.map((seconds) => [seconds, duration(seconds)]),
+    USUAL_BUDGET_S,
+  );
   const holidays = el.input({ pattern: "[A-Za-z]{2,3}(-.+)?" });
   const model = el.input({ placeholder: name });
   const recipe = select({}, Object.keys(catalog.recipes), "auto");
@@ -79,7 +87,8 @@ export async function trainPage(name) {
     field("Model name", model, "An existing model gets a new version."),
     field("Recipe", recipe),
     field("Architecture", architecture),
-    !isDated(dataset.step) && field("Gate closure", gate, "In place of a horizon: forecast all of tomorrow at this time."),
+    !isDated(dataset.step) &&
+      field("Gate closure", gate, "In place of a horizon: forecast all of tomorrow at this time."),
   );
   const start = toolbar(el.button({ class: "primary" }, "Start training"));
   return [

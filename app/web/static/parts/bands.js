@@ -11,7 +11,10 @@ export function forecastTraces(rows, levels, tint = "accent") {
   const cells = (name) => rows.map((row) => row[name] ?? null);
   const stamps = cells("timestamp");
   const pairs = levels.slice(0, Math.min(levels.length >> 1, MOST_BANDS)).map((low, at) => [low, levels.at(-1 - at)]);
-  const edge = (level) => ({ ...timeLine(`${level} quantile`, stamps, cells(`q${level}`), tint, { width: 0 }), showlegend: false });
+  const edge = (level) => ({
+    ...timeLine(`${level} quantile`, stamps, cells(`q${level}`), tint, { width: 0 }),
+    showlegend: false,
+  });
   return [
     ...pairs.map((pair) => band(rows, pair, tint)),
     ...(pairs[0] ?? []).map(edge),
@@ -26,5 +29,13 @@ function band(rows, [low, high], tint) {
   const edge = (run, level) => run.map((row) => [onClock(row.timestamp), row[`q${level}`]]);
   const points = runs.flatMap((run) => [...edge(run, low), ...edge(run, high).reverse(), [null, null]]);
   const [x, y] = [0, 1].map((axis) => points.map((point) => point[axis]));
-  return { name: `${percent(high - low)} interval`, x, y, mode: "none", fill: "toself", fillcolor: `${colour(tint)}33`, hoverinfo: "skip" };
+  return {
+    name: `${percent(high - low)} interval`,
+    x,
+    y,
+    mode: "none",
+    fill: "toself",
+    fillcolor: `${colour(tint)}33`,
+    hoverinfo: "skip",
+  };
 }

@@ -6,16 +6,30 @@ import { field, fieldGrid, select } from "../lib/forms.js";
 import { note } from "../lib/widgets.js";
 
 const WEATHER = /temp|^t_?(max|min|mean)|rain|precip|温|雨|降水/i;
-const [UNUSED, PAST, FUTURE] = [["", "Not used"], ["past", "Known up to now"], ["future", "Known ahead"]];
+const [UNUSED, PAST, FUTURE] = [
+  ["", "Not used"],
+  ["past", "Known up to now"],
+  ["future", "Known ahead"],
+];
 
 export function covariates(dataset, target) {
   const isDerived = target === dataset.station?.column;
-  const names = isDerived ? stationWeather(dataset) : dataset.columns.filter((name) => ![target, dataset.station?.column].includes(name));
-  const selects = names.map((name) => (isDerived ? select({ name }, [PAST, FUTURE]) : select({ name }, [UNUSED, PAST, FUTURE], WEATHER.test(name) && "past")));
+  const names = isDerived
+    ? stationWeather(dataset)
+    : dataset.columns.filter((name) => ![target, dataset.station?.column].includes(name));
+  const selects = names.map((name) =>
+    isDerived
+      ? select({ name }, [PAST, FUTURE])
+      : select({ name }, [UNUSED, PAST, FUTURE], WEATHER.test(name) && "past"),
+  );
   const known = (when) => selects.filter((one) => one.value === when).map((one) => one.name);
-  const advice = note("Choose “Known ahead” where you will have a forecast of the column, such as the weather. That usually helps most.");
+  const advice = note(
+    "Choose “Known ahead” where you will have a forecast of the column, such as the weather. That usually helps most.",
+  );
   return {
-    node: names.length > 0 && el.fieldset(el.legend("Other columns"), advice, fieldGrid(selects.map((one) => field(one.name, one)))),
+    node:
+      names.length > 0 &&
+      el.fieldset(el.legend("Other columns"), advice, fieldGrid(selects.map((one) => field(one.name, one)))),
     // A job on derived ET0 reads all the station's weather by itself.
     fields: () => ({ future_covariates: known("future"), past_covariates: isDerived ? undefined : known("past") }),
   };

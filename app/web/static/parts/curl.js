@@ -24,7 +24,11 @@ export function curlCard({ contract }, request) {
     copied.textContent = document.execCommand("copy") ? "Copied." : "Selected. Copy it with the keyboard.";
   }
 
-  const future = contract.future_columns.length > 0 && [", and ", el.code("future"), ` with ${contract.future_columns.join(", ")}`];
+  const future = contract.future_columns.length > 0 && [
+    ", and ",
+    el.code("future"),
+    ` with ${contract.future_columns.join(", ")}`,
+  ];
   return card(
     "Call it",
     command,

@@ -1,9 +1,9 @@
 // What a file or a stored dataset holds, and how it was read.
 
 import { el } from "../lib/dom.js";
-import { fullStamp, number, sentence, stamp, steps, text, withUnit } from "../lib/format.js";
+import { fullStamp, number, sentence, settings, stamp, steps, text, withUnit } from "../lib/format.js";
 import { rowsOf, table } from "../lib/tables.js";
-import { button, card, columns, empty, facts, figures, note } from "../lib/widgets.js";
+import { button, card, columns, empty, facts, figures, message, note } from "../lib/widgets.js";
 import { readingsChart } from "./readings-chart.js";
 
 const MOST_COLUMNS = 30;
@@ -22,8 +22,19 @@ export function datasetView(dataset, firstRows, source) {
     ),
     card(null, chart ? chart.node : empty("No column holds numbers.")),
     columns(
-      card("Findings", findings.length ? el.ul({ class: "findings" }, findings.map((one) => finding(one, chart))) : empty("Nothing was assumed, and nothing looks wrong.")),
-      card("Read as", facts(Object.fromEntries(Object.entries(choices).map(([name, value]) => [sentence(name), choice(value)])))),
+      card(
+        "Findings",
+        findings.length
+          ? el.ul(
+              { class: "findings" },
+              findings.map((one) => finding(one, chart)),
+            )
+          : empty("Nothing was assumed, and nothing looks wrong."),
+      ),
+      card(
+        "Read as",
+        facts(Object.fromEntries(Object.entries(choices).map(([name, value]) => [sentence(name), choice(value)]))),
+      ),
     ),
     card("First rows", rowsTable(firstRows, dataset)),
   ];
@@ -31,18 +42,32 @@ export function datasetView(dataset, firstRows, source) {
 
 function finding({ code, detail, column, spans }, chart) {
   const visible = spans.filter((span) => chart && chart.has(column, span.series));
-  const buttons = visible.map((span) => button([span.series, stamp(span.start)].filter(Boolean).join(" "), () => chart.visit(column, span), { class: "chip" }));
-  return el.li(el.strong(sentence(code)), el.p(detail), visible.length > 0 && el.div({ class: "chips", role: "group", "aria-label": "Show in the chart" }, buttons));
+  const buttons = visible.map((span) =>
+    button([span.series, stamp(span.start)].filter(Boolean).join(" "), () => chart.visit(column, span), {
+      class: "chip",
+    }),
+  );
+  return el.li(
+    el.strong(sentence(code)),
+    message(detail),
+    visible.length > 0 && el.div({ class: "chips", role: "group", "aria-label": "Show in the chart" }, buttons),
+  );
 }
 
-const choice = (value) => (typeof value === "object" ? JSON.stringify(value) : text(value));
+const choice = (value) =>
+  el.code(Array.isArray(value) ? value.join(", ") : value instanceof Object ? settings(value) : text(value));
 
 function rowsTable(cells, dataset) {
   const shown = dataset.columns.filter((name) => name in cells).slice(0, MOST_COLUMNS);
-  const column = (name) => [withUnit(name, dataset.units[name]), (row) => text(row[name]), dataset.text_columns.includes(name) ? null : "figure"];
+  const column = (name) => [
+    withUnit(name, dataset.units[name]),
+    (row) => text(row[name]),
+    dataset.text_columns.includes(name) ? null : "figure",
+  ];
   const keys = [["timestamp", (row) => fullStamp(row.timestamp)], cells.series && column("series").slice(0, 2)];
   return [
     table("First rows", [...keys, ...shown.map(column)], rowsOf(cells)),
-    dataset.columns.length > MOST_COLUMNS && note(`The first ${MOST_COLUMNS} of ${number(dataset.columns.length)} columns.`),
+    dataset.columns.length > MOST_COLUMNS &&
+      note(`The first ${MOST_COLUMNS} of ${number(dataset.columns.length)} columns.`),
   ];
 }

@@ -30,16 +30,29 @@ const COLUMNS = [
 
 export async function irrigationCard(forecast) {
   const crops = Object.keys(await get("irrigation/crops"));
-  const crop = select({}, crops.map((name) => [name, sentence(name)]), "maize");
+  const crop = select(
+    {},
+    crops.map((name) => [name, sentence(name)]),
+    "maize",
+  );
   const planted = el.input({ type: "date", required: true });
-  const numbers = Object.entries(NUMBERS).map(([name, [, value]]) => numberInput(name, { value, min: 0, required: true }));
-  const quantile = select({}, [["", "The forecast"], ...Object.keys(forecast.quantiles).map((level) => [level, `Its ${level} quantile`])]);
+  const numbers = Object.entries(NUMBERS).map(([name, [, value]]) =>
+    numberInput(name, { value, min: 0, required: true }),
+  );
+  const quantile = select({}, [
+    ["", "The forecast"],
+    ...Object.keys(forecast.quantiles).map((level) => [level, `Its ${level} quantile`]),
+  ]);
   const result = slot();
 
   async function plan() {
     const given = Object.fromEntries(numbers.map((input) => [input.name, input.valueAsNumber]));
     const fields = [{ name: "field", crop: crop.value, planting_date: planted.value, ...given }];
-    const reply = await send("POST", "irrigation", { et0_forecast: forecast, quantile: quantile.value || null, fields });
+    const reply = await send("POST", "irrigation", {
+      et0_forecast: forecast,
+      quantile: quantile.value || null,
+      fields,
+    });
     const [{ days, demand_mm, irrigation_mm, irrigation_m3, irrigations }] = reply.fields;
     const et0 = forecast.quantiles[quantile.value] ?? forecast.forecast;
     return [
@@ -55,8 +68,17 @@ export async function irrigationCard(forecast) {
 
   const inputs = numbers.map((input) => field(NUMBERS[input.name][0], input, NUMBERS[input.name][2]));
   const controls = fieldGrid(field("Crop", crop), field("Planting date", planted), inputs, field("Plan for", quantile));
-  const asking = form(() => result.load(plan), controls, toolbar(el.button({ class: "primary" }, "Work out the demand")));
+  const asking = form(
+    () => result.load(plan),
+    controls,
+    toolbar(el.button({ class: "primary" }, "Work out the demand")),
+  );
   // An answer never stays beside figures that it did not come from.
   asking.addEventListener("input", () => result.load(async () => null));
-  return card("Irrigation demand", note("For one field, with no rain and no limit on the pump. ", el.code("POST /irrigation"), " takes those too."), asking, result);
+  return card(
+    "Irrigation demand",
+    note("For one field, with no rain and no limit on the pump. ", el.code("POST /irrigation"), " takes those too."),
+    asking,
+    result,
+  );
 }

@@ -38,9 +38,16 @@ async function asOf({ contract }, dataset, request) {
   const reply = await predict(request);
   const lacksWeather = reply.degraded_reasons.some((reason) => reason.code === "missing_weather");
   if (!lacksWeather || dataset?.step !== contract.step) return { request, reply };
-  const query = { start: nextStep(reply.last_reading, contract.step), end: reply.timestamp.at(-1), series: request.series?.[0], limit: 100_000 };
+  const query = {
+    start: nextStep(reply.last_reading, contract.step),
+    end: reply.timestamp.at(-1),
+    series: request.series?.[0],
+    limit: 100_000,
+  };
   const rows = await get(path`datasets/${dataset.name}/rows`, query);
-  const future = Object.fromEntries(["timestamp", "series", ...contract.future_columns].map((name) => [name, rows[name]]));
+  const future = Object.fromEntries(
+    ["timestamp", "series", ...contract.future_columns].map((name) => [name, rows[name]]),
+  );
   const informed = rows.timestamp.length > 0 && (await predict({ ...request, future }).catch(allowing("wrong_step")));
   return informed ? { request: { ...request, future }, reply: informed } : { request, reply };
 }

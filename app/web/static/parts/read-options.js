@@ -8,24 +8,37 @@ import { more, note } from "../lib/widgets.js";
 
 const USUAL = ["timezone", "layout", "stamps"];
 const SET_ELSEWHERE = ["file", "name", "dry_run", "overview", "station", "variables"];
-const STATION = { latitude: "Degrees, negative in the south.", elevation: "Metres above sea level.", wind_height: "Metres above the ground." };
+const STATION = {
+  latitude: "Degrees, negative in the south.",
+  elevation: "Metres above sea level.",
+  wind_height: "Metres above the ground.",
+};
 
 export async function readOptions(nameField) {
   const { properties } = (await get("openapi.json")).components.schemas.UploadForm;
-  const controls = Object.fromEntries(Object.entries(properties).map(([name, schema]) => [name, control(name, schema)]));
+  const controls = Object.fromEntries(
+    Object.entries(properties).map(([name, schema]) => [name, control(name, schema)]),
+  );
   const labelled = (name) => field(sentence(name), controls[name], hint(properties[name]));
   const options = Object.keys(properties).filter((name) => !SET_ELSEWHERE.includes(name));
   const station = Object.keys(STATION).map((name) => numberInput(name));
+  const inSight = fieldGrid(nameField, USUAL.map(labelled));
   return {
     node: [
-      fieldGrid(nameField, USUAL.map(labelled)),
+      inSight,
       more("More options", fieldGrid(options.filter((name) => !USUAL.includes(name)).map(labelled))),
       more(
         "Weather station",
         note("With a station, the dataset gets a column of daily ET0."),
-        fieldGrid(station.map((input) => field(sentence(input.name), input, STATION[input.name])), labelled("variables")),
+        fieldGrid(
+          station.map((input) => field(sentence(input.name), input, STATION[input.name])),
+          labelled("variables"),
+        ),
       ),
-      el.datalist({ id: "zones" }, ["UTC", ...Intl.supportedValuesOf("timeZone")].map((value) => el.option({ value }))),
+      el.datalist(
+        { id: "zones" },
+        ["UTC", ...Intl.supportedValuesOf("timeZone")].map((value) => el.option({ value })),
+      ),
     ],
 
     addTo(body) {
@@ -36,19 +49,22 @@ export async function readOptions(nameField) {
       if (given.length) body.append("station", JSON.stringify(Object.fromEntries(given)));
     },
 
-    /** Marks and uncovers the options that a refusal names. */
+    /** Marks the options that a refusal names, and brings them into sight. */
     pointAt(detail) {
       for (const name of options) {
         const isNamed = new RegExp(`\`${name}[\`=]|^${name} is `).test(detail);
         controls[name].ariaInvalid = isNamed;
-        if (isNamed) controls[name].closest("details")?.setAttribute("open", "");
+        if (isNamed && controls[name].closest("details:not([open])")) inSight.append(controls[name].parentElement);
       }
     },
   };
 }
 
 const kindOf = (schema) => schema.anyOf?.[0] ?? schema;
-const hint = (schema) => [schema.description?.replaceAll("`", ""), kindOf(schema).type === "array" && " One on each line."];
+const hint = (schema) => [
+  schema.description?.replaceAll("`", ""),
+  kindOf(schema).type === "array" && " One on each line.",
+];
 
 function control(name, schema) {
   const kind = kindOf(schema);

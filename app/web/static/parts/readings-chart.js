@@ -1,10 +1,9 @@
 // One column over time, with its findings marked. Zooming in fetches more detail.
 
-import { hasLeft } from "../lib/api.js";
 import { colour, timeChart, timeLine } from "../lib/chart.js";
 import { lengthOf, onClock, toMillis } from "../lib/clock.js";
 import { el, fill } from "../lib/dom.js";
-import { steps, withUnit } from "../lib/format.js";
+import { count, withUnit } from "../lib/format.js";
 import { field, select, toolbar } from "../lib/forms.js";
 import { note, problemNotice } from "../lib/widgets.js";
 
@@ -24,17 +23,32 @@ export function readingsChart(dataset, source) {
     try {
       const { timestamp, value, stretch } = (await source.read(name, id, view)).columns[name];
       const shapes = marks(dataset.findings, name, id);
-      const detail = stretch > 1 ? `The lowest and highest of every ${steps(dataset.step, stretch)}.` : "Every reading.";
-      fill(caption, note(timestamp.length ? detail : "No readings here.", shapes.length > 0 && " Findings are shaded.", " Drag to zoom."));
-      return { traces: [timeLine(name, timestamp, value, "accent", { width: 1 })], title: withUnit(name, dataset.units[name]), shapes };
+      const detail = stretch > 1 ? `The lowest and highest of every ${count(stretch, "step")}.` : "Every reading.";
+      fill(
+        caption,
+        note(
+          timestamp.length ? detail : "No readings here.",
+          shapes.length > 0 && " Findings are shaded.",
+          " Drag to zoom.",
+        ),
+      );
+      return {
+        traces: [timeLine(name, timestamp, value, "accent", { width: 1 })],
+        title: withUnit(name, dataset.units[name]),
+        shapes,
+      };
     } catch (error) {
-      if (!hasLeft(error)) fill(caption, problemNotice(error));
+      fill(caption, problemNotice(error));
       return { traces: [] };
     }
   }
 
   chart.show();
-  const node = el.div(toolbar(field("Column", column), source.series.length > 0 && field("Series", series), chart.controls), chart.node, caption);
+  const node = el.div(
+    toolbar(field("Column", column), source.series.length > 0 && field("Series", series), chart.controls),
+    chart.node,
+    caption,
+  );
   return {
     node,
     has: (name, id) => (!name || source.columns.includes(name)) && (!id || source.series.includes(id)),
@@ -49,6 +63,17 @@ export function readingsChart(dataset, source) {
 
 function marks(findings, column, series) {
   const spans = findings.filter((one) => (one.column ?? column) === column).flatMap((one) => one.spans);
-  const shade = { type: "rect", yref: "paper", y0: 0, y1: 1, layer: "below", opacity: 0.45, fillcolor: colour("amber"), line: { color: colour("amber"), width: 4 } };
-  return spans.filter((span) => (span.series ?? series) === series).map((span) => ({ ...shade, x0: onClock(span.start), x1: onClock(span.end) }));
+  const shade = {
+    type: "rect",
+    yref: "paper",
+    y0: 0,
+    y1: 1,
+    layer: "below",
+    opacity: 0.45,
+    fillcolor: colour("amber"),
+    line: { color: colour("amber"), width: 4 },
+  };
+  return spans
+    .filter((span) => (span.series ?? series) === series)
+    .map((span) => ({ ...shade, x0: onClock(span.start), x1: onClock(span.end) }));
 }

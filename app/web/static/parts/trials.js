@@ -40,8 +40,15 @@ export function trialsView({ id, request }) {
     list.show(trials.toSorted((one, other) => rank(one) - rank(other)));
     const scored = trials.filter((trial) => trial.score !== null);
     if (!scored.length) return;
-    if (!convergence.contains(curve)) fill(convergence, curve, note("On the validation spans, with each series scaled. Lower is better."));
-    curve.draw(traces(scored, groupOf), { x: { title: "Trial", tickformat: "d", dtick: trials.length < 10 ? 1 : null }, y: { title: "Validation error" }, hovermode: "closest", showlegend: true, uirevision: id });
+    if (!convergence.contains(curve))
+      fill(convergence, curve, note("Each dot is a trial, scored on the validation spans."));
+    curve.draw(traces(scored, groupOf), {
+      x: { title: "Trial", dtick: scored.at(-1).number < 20 ? 1 : null },
+      y: { title: "Validation error" },
+      hovermode: "closest",
+      showlegend: true,
+      uirevision: id,
+    });
   }
 
   return {
@@ -58,8 +65,22 @@ export function trialsView({ id, request }) {
 
 function traces(scored, groupOf) {
   const points = (trials) => ({ x: trials.map((trial) => trial.number), y: trials.map((trial) => trial.score) });
-  const dots = [...Map.groupBy(scored, groupOf)].map(([name, trials]) => ({ name, ...points(trials), mode: "markers", marker: { size: scored.length > 500 ? 4 : 8 } }));
+  const dots = [...Map.groupBy(scored, groupOf)].map(([name, trials]) => ({
+    name,
+    ...points(trials),
+    mode: "markers",
+    marker: { size: scored.length > 500 ? 4 : 8 },
+  }));
   let best = Infinity;
   const y = scored.map((trial) => (best = Math.min(best, trial.score)));
-  return [...dots, { name: "Best so far", ...points(scored), y, mode: "lines", line: { shape: "hv", color: colour("ink"), width: 1.5 } }];
+  return [
+    ...dots,
+    {
+      name: "Best so far",
+      ...points(scored),
+      y,
+      mode: "lines",
+      line: { shape: "hv", color: colour("ink"), width: 1.5 },
+    },
+  ];
 }

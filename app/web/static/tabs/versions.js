@@ -8,22 +8,54 @@ import { figure, listTable } from "../lib/tables.js";
 import { badge, button, card, link, note } from "../lib/widgets.js";
 import { METRIC_COLUMNS } from "../pages/models.js";
 
-const CAUSES = { first: "The first version", contest: "Won a contest", manual: "Promoted by hand", rollback: "Rolled back" };
+const CAUSES = {
+  first: "The first version",
+  contest: "Won a contest",
+  manual: "Promoted by hand",
+  rollback: "Rolled back",
+};
 
 export async function versionsTab({ name, contract }) {
   const url = path`models/${name}`;
   const outcome = el.div();
   const change = guarded(outcome, (...request) => send(...request).then(refresh));
-  const save = guarded(outcome, async (version) => download(await call(`${url}@${version}/onnx`), `${name}-${version}.onnx`));
+  const save = guarded(outcome, async (version) =>
+    download(await call(`${url}@${version}/onnx`), `${name}-${version}.onnx`),
+  );
   const promote = (version) =>
-    confirmedButton("Promote", `Serve version ${version} as ${name} from now on? Its inputs may differ from what callers send.`, () => change("PUT", `${url}/aliases/production`, { version }));
-  const rollBack = confirmedButton("Roll back", `Serve the version of ${name} that was in production before this one?`, () => change("POST", `${url}/rollback`));
+    confirmedButton(
+      "Promote",
+      `Serve version ${version} as ${name} from now on? Its inputs may differ from what callers send.`,
+      () => change("PUT", `${url}/aliases/production`, { version }),
+    );
+  const rollBack = confirmedButton(
+    "Roll back",
+    `Serve the version of ${name} that was in production before this one?`,
+    () => change("POST", `${url}/rollback`),
+  );
 
   const versions = [
-    ["Version", ({ version, aliases }) => [link(`${url}@${version}`, `Version ${version}`), aliases.map((alias) => [" ", badge(alias)])]],
+    [
+      "Version",
+      ({ version, aliases }) => [
+        link(`${url}@${version}`, `Version ${version}`),
+        aliases.map((alias) => [" ", badge(alias)]),
+      ],
+    ],
     ...METRIC_COLUMNS,
-    ["Trained", (one) => [moment(one.created_at, contract.timezone), " by ", link(`jobs/${one.job_id}`, `job ${one.job_id}`)]],
-    ["Actions", ({ version, aliases }) => el.div({ class: "actions" }, button("ONNX file", () => save(version)), !aliases.includes("production") && promote(version))],
+    [
+      "Trained",
+      (one) => [moment(one.created_at, contract.timezone), " by ", link(`jobs/${one.job_id}`, `job ${one.job_id}`)],
+    ],
+    [
+      "Actions",
+      ({ version, aliases }) =>
+        el.div(
+          { class: "actions" },
+          button("ONNX file", () => save(version)),
+          !aliases.includes("production") && promote(version),
+        ),
+    ],
   ];
   const moves = [
     ["When", (move) => moment(move.created_at, contract.timezone)],
@@ -33,7 +65,13 @@ export async function versionsTab({ name, contract }) {
   ];
   return [
     outcome,
-    card("Versions", listTable("Versions", versions, `${url}/versions`), note("Each was scored on its own holdout, so versions trained on different data cannot be compared by these figures.")),
+    card(
+      "Versions",
+      listTable("Versions", versions, `${url}/versions`),
+      note(
+        "Each was scored on its own holdout, so versions trained on different data cannot be compared by these figures.",
+      ),
+    ),
     card("In production", listTable("Promotions", moves, `${url}/promotions`), toolbar(rollBack)),
   ];
 }

@@ -1,0 +1,50 @@
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import chromium, key_of, sign_in
+from tests.support.deployment import Deployment
+
+PATIENCE_MS = 120_000  # It only keeps a broken test from hanging.
+REPORT_VIOLATIONS = (
+    "addEventListener('securitypolicyviolation', (event) => reportError(Error(event.violatedDirective)))"
+)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=PATIENCE_MS)
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def deployment(request, browser, tmp_path_factory):
+    """With keys on, and with a worker if the module sets SLOTS."""
+    slots = getattr(request.module, "SLOTS", 0)
+    with Deployment(tmp_path_factory.mktemp("console"), embedded=True, slots=slots) as deployment:
+        yield deployment
+
+
+@pytest.fixture(scope="module")
+def tab(browser, deployment):
+    """In a zone that no dataset has. A module's tests share it, since the chart library is slow to load."""
+    tab = browser.new_page(base_url=deployment.api.url, timezone_id="America/Los_Angeles")
+    tab.set_default_timeout(PATIENCE_MS)
+    tab.add_init_script(REPORT_VIOLATIONS)
+    tab.faults, own = [], (f"{deployment.api.url}/", "blob:")
+    tab.on("pageerror", lambda error: tab.faults.append(error))
+    tab.on("request", lambda request: request.url.startswith(own) or tab.faults.append(request.url))
+    tab.on("dialog", lambda dialog: dialog.accept() if dialog.type == "confirm" else tab.faults.append(dialog.message))
+    return tab
+
+
+@pytest.fixture
+def page(tab, deployment):
+    """Signed in. The test fails if a script throws, breaks the security policy, or asks another server for anything."""
+    tab.faults.clear()
+    tab.set_viewport_size({"width": 1200, "height": 800})
+    tab.goto("/#/sign-in")
+    sign_in(tab, key_of(deployment))
+    expect(tab.get_by_role("heading", level=1)).to_have_text("Overview")
+    yield tab
+    assert not tab.faults

@@ -1,0 +1,78 @@
+"""From a file to a forecast, in a real browser, with a real worker."""
+
+import json
+
+import pandas as pd
+from playwright.sync_api import expect
+
+from tests.support.browser import downloaded, follow, plotted, press, run_curl_line
+from tests.support.jobs import ENDLESS, ROWS, job, ok, submit, upload
+
+SLOTS = 1
+TARGET = "<script>"
+WEATHER = '温度<a href="//x">%{y}</a>'
+SERIES = "='北' $(exit 1) <b>"
+
+
+def awkward_file():
+    """Twelve days of January, so that nothing says whether the day or the month comes first."""
+    rows = ROWS.head(24 * 12)
+    times = pd.to_datetime(rows.timestamp).dt.strftime("%d/%m/%Y %H:%M")
+    table = pd.DataFrame({"时间": times, TARGET: rows.load, WEATHER: rows.temperature})
+    both = pd.concat([table.assign(站点="南"), table.assign(站点=SERIES)])
+    return {"name": "城市 负荷.csv", "mimeType": "text/csv", "buffer": both.to_csv(index=False).encode("gbk")}
+
+
+def test_from_upload_to_forecast(page, deployment):
+    follow(page, "Upload a time series")
+    page.get_by_label("Drop a file").set_input_files(awkward_file())
+    expect(page.get_by_role("alert")).to_contain_text("date_order")
+    expect(page.get_by_role("button", name="Save dataset")).to_be_disabled()
+    page.get_by_label("Date order").select_option("dmy")
+    page.get_by_label("Timezone", exact=True).fill("Asia/Shanghai")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("region", name="First rows")).to_contain_text("2025-01-01 00:00 +08:00")
+    expect(page.locator(".ytitle")).to_have_text(TARGET)
+    page.get_by_label("Column", exact=True).select_option(WEATHER)
+    expect(page.locator(".ytitle")).to_have_text(WEATHER)
+    assert ok(deployment.http.get("/datasets"))["total"] == 0
+
+    press(page, "Save dataset")
+    follow(page, "Train a model")
+    expect(page.get_by_label("Horizon")).to_have_value("24")
+    page.get_by_label("Horizon").fill("6")
+    page.get_by_label("Time budget").select_option("10")
+    page.get_by_text("More options").click()
+    page.get_by_label("Architecture").select_option("linear")
+    press(page, "Start training")
+    expect(page.get_by_text("Version 1 of 城市-负荷 went into production")).to_be_visible()
+    asked = job(deployment.http, 1)["request"]
+    assert (asked["target"], asked["past_covariates"]) == (TARGET, [WEATHER])
+
+    follow(page, "Open the model")
+    expect(page.get_by_text("This is the forecast as of 2025-01-13 00:00, not a current one")).to_be_visible()
+    shown, reply = plotted(page, "Forecast"), json.loads(run_curl_line(page, deployment))
+    assert shown["x"] == [f"2025-01-13T0{hour}:00:00" for hour in range(6)]
+    assert (shown["y"], reply["series"]) == (reply["forecast"], [SERIES] * 6)
+    table = pd.read_csv(downloaded(page, "Download CSV"))
+    assert (list(table.forecast), list(table.series)) == (reply["forecast"], [f"'{SERIES}"] * 6)
+
+    follow(page, "Backtest")
+    actual = plotted(page, "Actual")
+    known = {time: value for time, value in zip(actual["x"], actual["y"], strict=True) if value is not None}
+    assert len(set(actual["x"])) == len(actual["x"]) >= len(known) > 12
+    assert (pd.Series(known) - ROWS.set_index("timestamp").load[list(known)]).abs().max() < 0.01
+    expect(page.get_by_role("region", name="Input importance")).to_contain_text(WEATHER)
+    assert page.locator("main script, main b, main svg a").count() == 0
+
+
+def test_a_job_is_watched_and_cancelled(page, deployment):
+    upload(deployment.http)
+    job_id = submit(deployment.http, ENDLESS, architectures=["linear"])
+    page.get_by_role("region", name="Recent jobs").get_by_role("link", name=f"Job {job_id}").click()
+    best = plotted(page, "Best so far", until="trace.y.length > 1")["y"]
+    assert best == sorted(best, reverse=True)
+    plotted(page, "Best so far", until=f"trace.y.length > {len(best)}")
+    press(page, "Cancel job")
+    expect(page.locator(".progress .badge")).to_have_text("cancelled")
+    assert job(deployment.http, job_id)["status"] == "cancelled"
