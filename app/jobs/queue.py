@@ -14,8 +14,7 @@ HALVING_AGE_S = 3600
 
 
 def expected_seconds(plan: Plan) -> float:
-    trials = sum(sum(setup.populations.values()) * (setup.method.search.iterations or 1) for setup in plan.setups)
-    return plan.time_budget_s or GUESSED_TRIAL_S * trials
+    return plan.time_budget_s or GUESSED_TRIAL_S * sum(setup.fewest_trials for setup in plan.setups)
 
 
 def open_tasks(session: Session, kind: DeviceKind) -> Select[TaskRow]:

@@ -44,6 +44,7 @@ class Bench:
             key[1],
             self.plan.spec.seed,
             lambda: self.clock(),
+            self.plan.lesson_s,
         )
         if len(self._lessons) > max(len(self.plan.split.folds), 3):
             del self._lessons[next(iter(self._lessons))]

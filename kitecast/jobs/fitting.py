@@ -75,7 +75,9 @@ def refit(bench: Bench, task: Task, _: Artifacts) -> Done:
     member, run = _fit(bench, task, lesson, examples, replace(_drill(bench, task, seed, 1), epochs=pick.epochs))
     if not member.predict(examples.rows(slice(64))).isfinite().all():
         return Done(Outcome(status="diverged", device=bench.device))
-    return Done(Outcome(status="complete", device=bench.device, details={"done": run.done}), pack(member.state()))
+    return Done(
+        Outcome(status="complete", device=bench.device, details={"done": run.done * lesson.done}), pack(member.state())
+    )
 
 
 def _fit(bench: Bench, task: Task, lesson: Lesson, examples: Examples, drill: Drill) -> tuple[Member, Progress]:

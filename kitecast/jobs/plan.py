@@ -1,5 +1,6 @@
 """A job's request made definite, before any work is queued. Whatever cannot work is refused here."""
 
+import math
 from collections.abc import Collection
 
 from kitecast.errors import InputError
@@ -22,6 +23,7 @@ from kitecast.series.panel import Panel
 from kitecast.types import Json, Record
 
 USUAL_BUDGET_S = 120
+EXAMPLES_SHARE = 0.3
 USUAL_POPULATIONS = {"mlp": 4, "linear": 2, "trees": 2, "lstm": 2, "transformer_lstm": 2, "baseline": 1}
 MOST_TRIALS = 10_000
 
@@ -37,6 +39,11 @@ class Setup(Record):
     populations: dict[str, int]
     """Each architecture is searched by a swarm of its own, of this size."""
     experience: float
+
+    @property
+    def fewest_trials(self) -> int:
+        """A search with no `iterations` has at least one."""
+        return sum(self.populations.values()) * (self.method.search.iterations or 1)
 
     @property
     def weighs_apart(self) -> bool:
@@ -65,6 +72,18 @@ class Plan(Record):
         return tuple(levels) if len(levels) > 1 else (0.1, 0.5, 0.9)
 
     @property
+    def cutoffs(self) -> list[int]:
+        """Where members are refitted: on all the data for the model itself, and before each span of the holdout."""
+        final = [self.split.holdout[-1].stop] if self.spec.type == "train" else []
+        return final + [span.start for span in self.split.holdout]
+
+    @property
+    def lesson_s(self) -> float:
+        """The most that making the examples for one fold or cutoff may take."""
+        lessons = len(self.setups) * (len(self.split.folds) + len(self.cutoffs))
+        return EXAMPLES_SHARE * (self.time_budget_s or math.inf) / lessons
+
+    @property
     def chosen(self) -> list[int]:
         """The position of each of the job's quantiles in `levels`."""
         return [self.levels.index(round(level, 12)) for level in self.quantiles]
@@ -84,7 +103,7 @@ def make_plan(spec: JobSpec, panel: Panel) -> Plan:
     require_early_values(training)
     setups = tuple(_setup(name, method, make_layout(spec, method, training), known) for name, method in methods.items())
     counted = all(method.search.population and method.search.iterations for method in methods.values())
-    if (trials := sum(sum(s.populations.values()) * (s.method.search.iterations or 1) for s in setups)) > MOST_TRIALS:
+    if (trials := sum(setup.fewest_trials for setup in setups)) > MOST_TRIALS:
         raise InputError("too_many_trials", f"The job asks for {trials} trials. The limit is {MOST_TRIALS}.")
     budget_s = spec.time_budget_s or (None if counted else USUAL_BUDGET_S)
     require_time(budget_s, len(setups) * len(split.holdout))

@@ -50,8 +50,8 @@ def next_round(plan: Plan, finished: list[Round]) -> list[Task]:
 
 def progress(plan: Plan, outcomes_so_far: int, elapsed_s: float) -> float:
     by_time = elapsed_s / plan.time_budget_s if plan.time_budget_s else 0
-    trials = [sum(one.populations.values()) * (one.method.search.iterations or math.inf) for one in plan.setups]
-    closing = 2 + 2 * len(_cutoffs(plan))
+    trials = [one.fewest_trials if one.method.search.iterations else math.inf for one in plan.setups]
+    closing = 2 + 2 * len(plan.cutoffs)
     return min(max(by_time, outcomes_so_far / (sum(trials) + closing * len(trials) + 1)), 0.99)
 
 
@@ -68,7 +68,7 @@ def _job(plan: Plan) -> Script[None]:
 
 
 def _candidate(plan: Plan, candidate: int, ledger: Ledger, end_s: float | None) -> Script[Json]:
-    setup, cutoffs = plan.setups[candidate], _cutoffs(plan)
+    setup, cutoffs = plan.setups[candidate], plan.cutoffs
     search_end_s = refit_end_s = None
     if end_s is not None:
         refit_end_s = end_s - min(CLOSING_SHARE * (end_s - ledger.now_s), LONGEST_CLOSING_S)
@@ -78,8 +78,10 @@ def _candidate(plan: Plan, candidate: int, ledger: Ledger, end_s: float | None) 
     picks = shortlist(_completed(trials), setup.method.ensemble, setup.experience)
 
     allowance_s = None
-    if refit_end_s is not None:
+    if end_s is not None and refit_end_s is not None:
         preparing_s = max(trial.outcome.details.get("preparing_s", 0) for trial in trials)
+        # Data that is slow to make examples of is about as slow to score and export.
+        refit_end_s = min(refit_end_s, end_s - min(preparing_s, LONGEST_CLOSING_S))
         allowance_s = max((refit_end_s - ledger.now_s) / len(cutoffs) - preparing_s, 0.5) * ledger.slots
     orders = {"picks": [pick.model_dump() for pick in picks], "allowance_s": allowance_s}
     select = ledger.task("select", candidate=candidate, needs=[pick.trial for pick in picks], orders=orders)
@@ -142,12 +144,6 @@ def _hurried(lineup: Lineup, refits: list[Refit], fits: Fits) -> dict[str, float
     used = [one for one in refits if str(one.position) in fits[one.cutoff]]
     shares = [(lineup.picks[one.position].name, one.outcome.details.get("done", 1)) for one in used]
     return {name: share for name, share in sorted(shares, key=lambda pair: -pair[1]) if share < NEARLY_DONE}
-
-
-def _cutoffs(plan: Plan) -> list[int]:
-    """Where members are refitted: on all the data for the model itself, and before each span of the holdout."""
-    final = [plan.split.holdout[-1].stop] if plan.spec.type == "train" else []
-    return final + [span.start for span in plan.split.holdout]
 
 
 def _completed(trials: list[Trial]) -> list[Trial]:

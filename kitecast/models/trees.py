@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from kitecast.models.point import PointMember
-from kitecast.training.drill import Drill
+from kitecast.training.drill import Drill, Progress
 from kitecast.training.examples import Examples
 from kitecast.training.regression import flat_inputs
 
@@ -21,6 +21,12 @@ RESOLUTION = 1024
 
 class Trees(PointMember):
     booster: lightgbm.Booster
+
+    def fit(self, examples: Examples, drill: Drill) -> Progress:
+        progress = super().fit(examples, drill)
+        if stopped_at := self.booster.best_iteration:
+            progress.done = stopped_at / int(self.params["trees"])
+        return progress
 
     def fit_centre(self, examples: Examples, drill: Drill) -> None:
         started = time.monotonic()

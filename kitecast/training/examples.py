@@ -1,6 +1,8 @@
 """Windows of a panel, taken through the feature graph once so that every fit only has to index them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
+from itertools import chain
 from typing import Self
 
 import torch
@@ -45,8 +47,15 @@ class Examples:
         return replace(self, **{field.name: getattr(self, field.name).to(device) for field in fields(self)})
 
     @classmethod
-    def join(cls, parts: list[Self]) -> Self:
-        return cls(**{field.name: torch.cat([getattr(part, field.name) for part in parts]) for field in fields(cls)})
+    def collect(cls, parts: Iterator[Self], most: int) -> Self:
+        """The parts joined, with only one of them in memory at a time. Room that is never filled takes none."""
+        first, count = next(parts), 0
+        whole = {name: values.new_empty((most, *values.shape[1:])) for name, values in vars(first).items()}
+        for part in chain([first], parts):
+            for name, values in vars(part).items():
+                whole[name][count : count + len(part)] = values
+            count += len(part)
+        return cls(**whole).rows(slice(count))
 
     def thinned(self, most_points: int) -> Self:
         """Fewer leads first and only then fewer windows, since one window's leads say much the same."""

@@ -1,7 +1,5 @@
 """What a model leans on: how much worse it gets without each source, and where its networks look."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 
@@ -9,8 +7,8 @@ from kitecast.models.member import Member
 from kitecast.training.examples import Examples
 from kitecast.training.forecaster import Forecaster
 from kitecast.training.forecasts import Forecasts
-from kitecast.training.lesson import Lesson
-from kitecast.training.windows import Source, Windows
+from kitecast.training.lesson import Damage, Lesson
+from kitecast.training.windows import Source
 from kitecast.types import Ints, Json
 
 MOST_WINDOWS, FEWEST_WINDOWS = 400, 48
@@ -23,11 +21,11 @@ def importance(model: Forecaster, lesson: Lesson, source: Source, series: Ints, 
     count = int(np.clip(WINDOWS_IN_ALL // len(layout.groups), FEWEST_WINDOWS, MOST_WINDOWS))
     picks = np.random.default_rng(0).permutation(len(origins))[:count]
 
-    def error(damage: Callable[[Windows], None] | None) -> float:
+    def error(damage: Damage | None) -> float:
         examples = lesson.cut(source, series[picks], origins[picks], np.random.default_rng(0), damage)
         return Forecasts.of(examples, model.predict(examples)[1].numpy()).error("mae")
 
-    def blanker(names: tuple[str, ...]) -> Callable[[Windows], None]:
+    def blanker(names: tuple[str, ...]) -> Damage:
         return lambda windows: windows.blank([layout.columns.index(name) for name in names])
 
     whole = error(None)

@@ -1,6 +1,8 @@
 """All that may be learned from the rows before a cutoff: fault limits, scalers and training examples."""
 
-from collections.abc import Callable
+import math
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -26,6 +28,8 @@ VALIDATION_WINDOWS = 1200
 VALUES_PER_CHUNK = 600_000
 MOST_CACHED_VALUES = 50_000_000
 
+Damage = Callable[[Windows], None]
+
 
 class Lesson:
     def __init__(
@@ -38,10 +42,17 @@ class Lesson:
         sensor_dropout: float,
         seed: int,
         tick: Callable[[], object] = lambda: None,
+        seconds: float = math.inf,
     ) -> None:
-        """`values` is [series, time, column]. `calendar` runs `layout.span` steps past it. `tick` may interrupt."""
+        """`values` is [series, time, column]. `calendar` runs `layout.span` steps past it. `tick` may interrupt.
+
+        If making its examples takes more than `seconds`, it makes do with fewer.
+        """
         self.layout, self.cutoff, self.tick, self._foresight = layout, cutoff, tick, foresight
         self._values, self._calendar, self._dropout, self._seed = values, calendar, sensor_dropout, seed
+        self._seconds = seconds
+        self.done = 1.0
+        """The share of its examples that there was time to make."""
         self.faults = learn_faults(layout, values[:, :cutoff, 0])
         self.source = self.source_until(cutoff)
         clean = np.concatenate([self.source.actuals[:, None], self.source.values[:, 1:]], 1)[..., :cutoff]
@@ -67,12 +78,7 @@ class Lesson:
         room = MOST_CACHED_VALUES // (inputs.window[0].numel() + LEADS_PER_WINDOW * inputs.steps.shape[-1])
         wanted = np.clip(WINDOWS_PER_SPAN * len(origins) // self.layout.horizon, FEWEST_WINDOWS, MOST_WINDOWS)
         picks = rng.permutation(len(origins))[: min(int(wanted), room)]
-        parts = [self.cut(self.source, series[picks], origins[picks], rng)]
-        if count := round(len(picks) * self._dropout / (1 - self._dropout)):
-            picks = rng.choice(picks, min(count, len(picks)))
-            damaged = self.cut(self.source, series[picks], origins[picks], rng, lambda w: self._damage(w, rng))
-            parts.append(replace(damaged, intact=~damaged.intact))
-        examples = Examples.join(parts)
+        examples = Examples.collect(self._training_chunks(series[picks], origins[picks], rng), 2 * len(picks))
         examples = examples.rows(torch.from_numpy(rng.permutation(len(examples))))
         return replace(examples, weight=examples.weight * self._stakes(examples))
 
@@ -86,17 +92,44 @@ class Lesson:
             self._validation[stop] = self.cut(source, series[picks], origins[picks], rng)
         return self._validation[stop]
 
-    @torch.no_grad()
     def cut(
         self,
         source: Source,
         series: Ints,
         origins: Ints,
         rng: np.random.Generator | None = None,
-        damage: Callable[[Windows], None] | None = None,
+        damage: Damage | None = None,
     ) -> Examples:
         """With `rng`, each chunk of windows gets a random few of the leads. Without, all."""
-        layout, parts = self.layout, []
+        return Examples.collect(self._chunks(source, series, origins, rng, damage), len(origins))
+
+    def forecasts(self, examples: Examples, output: Tensor) -> Forecasts:
+        return Forecasts.of(examples, self.restore(examples, output).numpy())
+
+    def restore(self, examples: Examples, forecast: Tensor) -> Tensor:
+        """A member's [row, lead, level] in raw units."""
+        scaled = examples.anchor[..., None] + forecast
+        return self.features.scaler.restore(scaled.flatten(1), examples.series).view(scaled.shape)
+
+    def _training_chunks(self, series: Ints, origins: Ints, rng: np.random.Generator) -> Iterator[Examples]:
+        """These windows, and then some of them again with a fault. They are in random order, so any start is fair."""
+        deadline, made = time.monotonic() + self._seconds, 0
+        for chunk in self._chunks(self.source, series, origins, rng, None):
+            yield chunk
+            made += len(chunk)
+            if made >= FEWEST_WINDOWS and time.monotonic() > deadline:
+                break
+        self.done = made / len(origins)
+        if count := round(made * self._dropout / (1 - self._dropout)):
+            again = rng.choice(made, min(count, made))
+            for chunk in self._chunks(self.source, series[again], origins[again], rng, lambda w: self._damage(w, rng)):
+                yield replace(chunk, intact=~chunk.intact)
+
+    @torch.no_grad()
+    def _chunks(
+        self, source: Source, series: Ints, origins: Ints, rng: np.random.Generator | None, damage: Damage | None
+    ) -> Iterator[Examples]:
+        layout = self.layout
         size = VALUES_PER_CHUNK // ((layout.lookback + layout.span) * len(layout.channel_columns))
         size = int(np.clip(size, 8, 96 if rng and layout.horizon > LEADS_PER_WINDOW else 512))
         for first in range(0, len(origins), size):
@@ -108,29 +141,18 @@ class Lesson:
                 damage(windows)
             frame = self.features(*windows, torch.from_numpy(leads))
             actual = torch.from_numpy(source.actual(ids, starts, leads))
-            parts.append(
-                Examples(
-                    **frame.inputs._asdict(),
-                    anchor=frame.anchor,
-                    target=self.features.scaler.target(actual, windows.series) - frame.anchor,
-                    actual=actual,
-                    weight=(~actual.isnan()).float(),
-                    leads=torch.from_numpy(leads).expand(len(ids), -1),
-                    series=windows.series,
-                    origin=torch.from_numpy(starts),
-                    size=self.features.scaler.sizes[windows.series],
-                    intact=torch.ones(len(ids), dtype=torch.bool),
-                )
+            yield Examples(
+                **frame.inputs._asdict(),
+                anchor=frame.anchor,
+                target=self.features.scaler.target(actual, windows.series) - frame.anchor,
+                actual=actual,
+                weight=(~actual.isnan()).float(),
+                leads=torch.from_numpy(leads).expand(len(ids), -1),
+                series=windows.series,
+                origin=torch.from_numpy(starts),
+                size=self.features.scaler.sizes[windows.series],
+                intact=torch.ones(len(ids), dtype=torch.bool),
             )
-        return Examples.join(parts)
-
-    def forecasts(self, examples: Examples, output: Tensor) -> Forecasts:
-        return Forecasts.of(examples, self.restore(examples, output).numpy())
-
-    def restore(self, examples: Examples, forecast: Tensor) -> Tensor:
-        """A member's [row, lead, level] in raw units."""
-        scaled = examples.anchor[..., None] + forecast
-        return self.features.scaler.restore(scaled.flatten(1), examples.series).view(scaled.shape)
 
     def _damage(self, windows: Windows, rng: np.random.Generator) -> None:
         """One fault for each window: a dead sensor, a lost forecast, or a meter that has been out for a while."""

@@ -11,7 +11,7 @@ from kitecast.features.layout import Layout
 from kitecast.series.faults import FaultLimits
 from kitecast.training.foresight import Foresight
 from kitecast.training.targets import screened, usable_origins
-from kitecast.types import Floats, Ints
+from kitecast.types import Floats, Ints, Mask
 
 
 class Windows(NamedTuple):
@@ -44,6 +44,7 @@ class Source:
         foresight: Foresight,
     ) -> None:
         self.layout, self.stop, self.faults, self._foresight = layout, stop, faults, foresight
+        self._limits = np.array([(one.spike, one.stuck_run) for one in faults], np.float32)  # None becomes NaN.
         length = layout.lookback + layout.span
         self.values = np.full((len(values), len(layout.columns), stop + layout.span), np.nan, np.float32)
         self.values[..., :stop] = values[:, :stop].transpose(0, 2, 1)
@@ -59,8 +60,9 @@ class Source:
         lookback = self.layout.lookback
         raw = self._windows[series, :, origins - lookback]
         # Each history is screened by itself, as /predict would: whether a reading is a fault shows in later ones.
-        for one in np.unique(series):
-            rows = np.flatnonzero(series == one)
+        suspects = self._may_have_faults(series, raw[:, 0, :lookback])
+        for one in np.unique(series[suspects]):
+            rows = np.flatnonzero(suspects & (series == one))
             target = raw[rows, 0, :lookback]
             raw[rows, 0, :lookback] = np.where(self.faults[one].faults(target), np.nan, target)
         self._foresight.apply(raw[:, 1 : 1 + self.layout.future_count, lookback:], series, origins)
@@ -74,3 +76,8 @@ class Source:
 
     def actual(self, series: Ints, origins: Ints, leads: Ints) -> Floats:
         return np.asarray(self.actuals[series[:, None], origins[:, None] + leads])
+
+    def _may_have_faults(self, series: Ints, targets: Floats) -> Mask:
+        """A look at all series at once, which spares most of them a look of their own."""
+        jumps, (spike, stuck_run) = np.abs(np.diff(targets)), self._limits[series].T
+        return np.asarray((jumps >= spike[:, None]).any(axis=1) | ((jumps == 0).sum(axis=1) >= stuck_run - 1))
