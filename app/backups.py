@@ -10,7 +10,7 @@ from sqlalchemy import inspect, make_url
 
 from app.db import Database
 from app.errors import ConflictError
-from app.migrate import migrate, require_current_schema, schema_transaction
+from app.migrate import migrate, require_schema, schema_transaction
 from app.settings import Settings
 from kitecast.errors import InputError, KitecastError
 
@@ -19,7 +19,7 @@ def back_up(settings: Settings, file: Path) -> None:
     if file.exists():
         raise ConflictError("backup_exists", f"{file} exists. Name a new file.")
     with closing(Database(settings)) as database:
-        require_current_schema(database)
+        require_schema(database)  # Any will do: a backup is most needed just before a migration.
     draft = file.with_name(f"{file.name}.partial")  # So that a file with the backup's name is always whole.
     draft.unlink(missing_ok=True)
     draft.touch(mode=0o600)

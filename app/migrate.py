@@ -20,6 +20,7 @@ MIGRATION_LOCK = 0x6B697465
 
 def migrate(database: Database, revision: str = "head") -> None:
     with schema_transaction(database) as connection:
+        _revision(connection)
         command.upgrade(_config(connection), revision)
 
 
@@ -30,10 +31,18 @@ def migrated(settings: Settings) -> Iterator[Database]:
         yield database
 
 
+def require_schema(database: Database) -> None:
+    """Of this release or an earlier one."""
+    with _connect(database) as connection:
+        if _revision(connection) is None:
+            raise UnavailableError(
+                "schema_outdated", "The database has no tables. Check which one is meant, or run `kitecast migrate`."
+            )
+
+
 def require_current_schema(database: Database) -> None:
     with _connect(database) as connection:
-        found = MigrationContext.configure(connection).get_current_revision()
-        needed = ScriptDirectory.from_config(_config(connection)).get_current_head()
+        found, needed = _revision(connection), ScriptDirectory.from_config(_config(connection)).get_current_head()
     if found != needed:
         raise UnavailableError(
             "schema_outdated",
@@ -61,6 +70,17 @@ def _connect(database: Database) -> Connection:
         return database.engine.connect()
     except OperationalError as error:
         raise UnavailableError("database_unavailable", f"Cannot open the database: {error.orig}") from None
+
+
+def _revision(connection: Connection) -> str | None:
+    """One that a later release made is refused."""
+    found = MigrationContext.configure(connection).get_current_revision()
+    known = [script.revision for script in ScriptDirectory.from_config(_config(connection)).walk_revisions()]
+    if found and found not in known:
+        raise UnavailableError(
+            "schema_too_new", f"The database's schema is {found}, from a later Kitecast than this one. Upgrade it."
+        )
+    return found
 
 
 def _config(connection: Connection) -> Config:

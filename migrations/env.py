@@ -5,7 +5,6 @@ from typing import Literal
 from alembic import context
 from sqlalchemy import Connection
 
-import app.api  # noqa: F401  (declares every table)
 from app.db import Base, Database, UtcDateTime
 from app.migrate import schema_transaction
 from app.settings import Settings
@@ -24,5 +23,7 @@ def run(connection: Connection) -> None:
 if "connection" in context.config.attributes:
     run(context.config.attributes["connection"])
 else:
+    import app.api  # noqa: F401  (declares every table, for --autogenerate to compare)
+
     with schema_transaction(Database(Settings())) as connection:
         run(connection)

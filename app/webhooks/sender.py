@@ -53,8 +53,9 @@ def _claim(database: Database) -> list[Delivery]:
     with database.write() as session:
         whole = due.options(undefer(Delivery.body), selectinload(Delivery.webhook))
         batch = list(session.scalars(whole.limit(BATCH).with_for_update(skip_locked=True)))
+        leased_until = database_time(session) + LEASE_S
         for delivery in batch:
-            delivery.due, delivery.attempts = database_time(session) + LEASE_S, delivery.attempts + 1
+            delivery.due, delivery.attempts = leased_until, delivery.attempts + 1
     return batch
 
 

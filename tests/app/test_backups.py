@@ -1,4 +1,5 @@
 import os
+from contextlib import closing
 
 import pytest
 from fastapi.testclient import TestClient
@@ -6,11 +7,11 @@ from sqlalchemy import select
 
 from app.api import create_app
 from app.backups import back_up, restore
-from app.db import Base
-from app.errors import ConflictError
+from app.db import Base, Database
+from app.errors import ConflictError, UnavailableError
 from app.keys import service as keys
 from app.keys.scopes import Scope
-from app.migrate import migrated
+from app.migrate import migrate, migrated, require_current_schema
 from app.models import service as models
 from app.models.tables import ModelVersion
 from kitecast.errors import InputError
@@ -68,3 +69,14 @@ def test_a_backup_of_a_running_service_restores_all_of_it(either_database, elsew
     file.write_text("timestamp,load")
     with pytest.raises(InputError, match="not a backup"):
         restore(elsewhere, file)
+
+
+def test_a_database_can_be_backed_up_before_it_is_migrated(either_database, elsewhere, tmp_path):
+    with pytest.raises(UnavailableError, match="no tables"):
+        back_up(either_database, tmp_path / "backup")
+    with closing(Database(either_database)) as database:
+        migrate(database, "0001")
+    back_up(either_database, tmp_path / "backup")
+    restore(elsewhere, tmp_path / "backup")
+    with closing(Database(elsewhere)) as database:
+        require_current_schema(database)

@@ -69,6 +69,15 @@ def test_a_worker_refuses_a_database_that_was_not_migrated(empty):
     require_current_schema(empty)
 
 
+def test_a_database_of_a_later_release_is_refused(empty):
+    migrate(empty)
+    with empty.write() as session:
+        session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    for step in (migrate, require_current_schema):
+        with pytest.raises(UnavailableError, match="later Kitecast"):
+            step(empty)
+
+
 def test_two_machines_can_migrate_at_once(postgres_url, tmp_path):
     with ThreadPoolExecutor() as pool:
         runs = list(pool.map(lambda _: run_kitecast("migrate", cwd=tmp_path, KITECAST_DATABASE_URL=postgres_url), "ab"))

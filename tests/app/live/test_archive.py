@@ -8,10 +8,10 @@ from sqlalchemy import update
 
 from app.api import create_app
 from app.db import utc_now
-from app.live import archive
+from app.live import archive, service
 from app.live.tables import IssuedForecast
 from tests.support.desk import ZONE, Site, rows
-from tests.support.jobs import ok
+from tests.support.jobs import ok, refusal
 
 ROWS = rows(last="2025-06-25")
 REPORT = {"overall": {"skill": 0.5}, "by_lead": [{"lead": 1, "mae": 1}, {"lead": 6, "mae": 6}]}
@@ -40,6 +40,17 @@ def test_forecasts_are_scored_as_actuals_arrive_and_polling_counts_once(ready):
     assert live["overall"]["naive_mae"] == pytest.approx(np.abs(actual - ROWS.load[216:220]).mean(), abs=1e-3)
     assert (live["overall"]["backtest_mae"], live["overall"]["forecasts"]) == (2.5, 1)
     assert ready.get("live", start="2025-06-12")["overall"]["points"] == 0
+
+
+def test_what_is_too_much_to_list_or_score_is_counted_by_the_steps_stored(ready, client, monkeypatch):
+    monkeypatch.setattr(service, "MOST_POINTS", 9)
+    for hour in ("21", "22", "23"):
+        ok(ready.ask(f"2025-06-10T{hour}:00", horizon=3))
+    assert ready.get("live")["overall"]["forecasts"] == 3
+    ok(ready.ask("2025-06-10T20:00", horizon=1))
+    assert {refusal(client.get(f"/models/site/{what}")) for what in ("live", "forecasts")} == {(413, "too_many_points")}
+    assert len(ready.get("forecasts", limit=3)["items"]) == 3
+    assert ready.get("status")["recent"]["forecasts"] == 2
 
 
 def test_what_training_saw_and_what_is_withheld_are_not_archived(ready):
