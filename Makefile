@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo serve test fuzz lint bench install
+.PHONY: demo serve test examples fuzz lint bench install
 
 demo: $(INSTALLED)
 	$(BIN)/kitecast demo
@@ -12,6 +12,9 @@ serve: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+examples: $(INSTALLED)
+	$(BIN)/pytest -n auto --maxprocesses 4 tests/docs/check_examples.py
 
 fuzz: $(INSTALLED)
 	$(BIN)/python -m tests.check_openapi

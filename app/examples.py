@@ -9,25 +9,27 @@ NAME = "example"
 DAYS = 365
 
 
+def wander(random: np.random.Generator, steps: int, memory: int) -> np.ndarray:
+    """Noise of unit spread that forgets its past over `memory` steps. A longer run begins with the shorter."""
+    fading = np.exp(-np.arange(5 * memory) / memory)
+    return np.convolve(random.normal(size=steps), fading / np.linalg.norm(fading))[:steps]
+
+
 def generated_load(hours_ahead: int = 0) -> pd.DataFrame:
     """A year of a made-up town's hourly load in MW, and the temperature that drives it. The same on every call."""
     hours = np.arange(24 * DAYS + hours_ahead)
     times = pd.date_range("2025-01-01", periods=len(hours), freq="h")
     weather, habits = np.random.default_rng(1), np.random.default_rng(2)
 
-    def wander(random: np.random.Generator, memory_hours: int) -> np.ndarray:
-        fading = np.exp(-np.arange(5 * memory_hours) / memory_hours)
-        return np.convolve(random.normal(size=len(hours)), fading / np.linalg.norm(fading))[: len(hours)]
-
     def bump(at: float, width: float) -> np.ndarray:
         return np.asarray(np.exp(-(((hours % 24 - at) / width) ** 2)))
 
     season, day = np.cos(2 * np.pi * (hours / 24 - 20) / 365), np.cos(2 * np.pi * (hours - 15) / 24)
-    temperature = 14 - 11 * season + 4 * day + 3.5 * wander(weather, 72)
+    temperature = 14 - 11 * season + 4 * day + 3.5 * wander(weather, len(hours), 72)
     at_work = np.where(times.day_of_week < 5, 1, 0.35)
     routine = 420 + at_work * (110 * bump(9, 2.5) + 120 * bump(14, 4)) + 150 * bump(19, 2.5)
     comfort = 9 * np.maximum(14 - temperature, 0) + 14 * np.maximum(temperature - 21, 0)
-    load = routine + comfort + 9 * wander(habits, 4)
+    load = routine + comfort + 9 * wander(habits, len(hours), 4)
     stamps = np.datetime_as_string(times.to_numpy(), "s")
     return pd.DataFrame({"timestamp": stamps, "load": load.round(1), "temperature": temperature.round(1)})
 

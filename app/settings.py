@@ -1,4 +1,4 @@
-"""What an operator can set, each as a KITECAST_* variable. docs/deployment.md describes them."""
+"""What an operator can set, each as a KITECAST_* variable. docs/settings.md describes them."""
 
 from pathlib import Path
 from typing import Literal

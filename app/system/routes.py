@@ -1,9 +1,13 @@
-from fastapi import APIRouter, Response
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Response
 
 from app import examples
 from app.dependencies import AppBroker, AppDatabase
+from app.errors import NotFoundError
+from app.openapi import prefilled
 from app.problems import RETRY_AFTER
-from app.system import service
+from app.system import example_files, service
 from app.system.schemas import Health, Status
 
 router = APIRouter(tags=["system"])
@@ -29,3 +33,13 @@ def status(database: AppDatabase, broker: AppBroker, response: Response) -> Stat
 def example_file() -> Response:
     """Generated data, for the examples on this page."""
     return Response(examples.generated_csv(), media_type="text/csv")
+
+
+@router.get(
+    "/examples/{name}", response_class=Response, responses={200: {"content": {"text/csv": {}, "application/json": {}}}}
+)
+def guide_file(name: Annotated[str, Path(openapi_examples=prefilled("station.csv"))]) -> Response:
+    """Generated data, for the guides in the manual."""
+    if name not in example_files.FILES:
+        raise NotFoundError("not_found", f"There is no example {name!r:.80}. Choose from {list(example_files.FILES)}.")
+    return Response(example_files.FILES[name](), media_type="text/csv" if name.endswith(".csv") else "application/json")
