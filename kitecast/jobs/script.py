@@ -15,11 +15,12 @@ class Ledger:
         self.now_s = 0.0
         self.slots = 1.0
         """The most tasks that a round has been seen to run at once."""
-        self._count = 0
+        self.count = 0
+        """Of the tasks so far, and so the number of the next."""
 
     def task(self, stage: Stage, **fields: Any) -> Task:
-        self._count += 1
-        return Task(number=self._count - 1, stage=stage, **fields)
+        self.count += 1
+        return Task(number=self.count - 1, stage=stage, **fields)
 
     def run(self, tasks: list[Task]) -> Script[list[Outcome]]:
         done = yield tasks

@@ -1,7 +1,6 @@
 """The search: a swarm for each architecture, asked and told a whole generation at a time."""
 
 import math
-from collections.abc import Hashable
 from functools import partial
 from itertools import accumulate, groupby
 
@@ -23,7 +22,6 @@ def search(setup: Setup, candidate: int, seed: int, ledger: Ledger, end_s: float
     spec, start_s = setup.method.search, ledger.now_s
     swarms = [Swarm(setup, name, derived_seed(seed, turn)) for turn, name in enumerate(setup.ranges)]
     active = swarms
-    first_tries: dict[Hashable, int] = {}
     for generation in range(spec.iterations or MOST_GENERATIONS):
         spent = 0 if end_s is None else (ledger.now_s - start_s) / max(end_s - start_s, 1e-3)
         if not active or (generation and spent > 0.95):
@@ -35,12 +33,11 @@ def search(setup: Setup, candidate: int, seed: int, ledger: Ledger, end_s: float
         tasks: list[Task] = []
         bars = {swarm: swarm.bars(share) for swarm in active}
         for swarm, params in _by_urgency(active, progress):
-            key = (swarm, share, frozenset(params.items()))
-            orders = {"share": share, "seconds": seconds, "bars": bars[swarm], "repeats": first_tries.get(key)}
+            twin = swarm.twins[share].earlier(params, ledger.count)
+            orders = {"share": share, "seconds": seconds, "bars": bars[swarm], "repeats": twin}
             orders["needed"] = not generation and not tasks
             what = {"generation": generation, "architecture": swarm.architecture, "params": params}
             tasks.append(ledger.task("trial", candidate=candidate, orders=orders, deadline_s=end_s, **what))
-            first_tries.setdefault(key, tasks[-1].number)
         outcomes = yield from ledger.run(tasks)
         trials = [Trial(task, one, _fitness(one, spec.size_penalty)) for task, one in zip(tasks, outcomes, strict=True)]
         for swarm in active:

@@ -1,7 +1,7 @@
 """One architecture's part of a search: its optimiser, and the trials that it has been told of."""
 
 import math
-from collections.abc import Hashable
+from collections import defaultdict
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -13,6 +13,7 @@ from kitecast.models.registry import ARCHITECTURES, BOLDER, TRAINING
 from kitecast.search.ranges import Params
 from kitecast.search.registry import OPTIMISERS
 from kitecast.search.space import Space
+from kitecast.search.twins import Twins
 
 FIRST_SPREAD, FIRST_MOVES = 0.6, (0.33, -0.2)
 SURVIVING_SHARE, FEWEST_TO_PRUNE_BY = 1 / 3, 3
@@ -45,7 +46,9 @@ class Swarm:
         """The best fitness after each generation on all the data, since the stage began."""
         self._whole, self._size, self._seed = Space(setup.ranges[architecture]), setup.populations[architecture], seed
         self._second_stage = False
-        self._originals: dict[Hashable, Trial] = {}
+        self.twins: dict[float, Twins] = defaultdict(lambda: Twins(self._whole.ranges))
+        """By the share of the data that the trials had."""
+        self._fitness: dict[int, float] = {}
         habits = {name: value for name, value in self._whole.defaults.items() if name in TRAINING}
         self._start(self._whole.fixing(habits) if self.search.two_stage else self._whole)
 
@@ -60,8 +63,10 @@ class Swarm:
 
     def tell(self, trials: list[Trial]) -> None:
         self.trials += trials
-        originals = [self._originals.setdefault((t.share, frozenset(t.task.params.items())), t) for t in trials]
-        self._optimiser.tell(np.array([trial.fitness for trial in originals]))
+        for trial in trials:
+            twin = trial.outcome.details.get("repeats")
+            self._fitness[trial.task.number] = trial.fitness if twin is None else self._fitness[twin]
+        self._optimiser.tell(np.array([self._fitness[trial.task.number] for trial in trials]))
         if trials[0].share == 1:
             self.bests.append(min(self.trials, key=Trial.rank).fitness)
 

@@ -35,9 +35,14 @@ class Range(Record):
         low, high = warp(self.low - slack), warp(self.high + slack)
         middle = (low + high) / 2 if self.default is None else warp(self.default)
         value = unwarp(middle + (2 * unit - 1) * (high - middle if unit > 0.5 else middle - low))
-        # Three digits are finer than any search can tell apart, and let a repeated trial be recognised.
+        # Three digits are finer than any search can tell apart.
         value = min(max(value if self.integer else float(f"{value:.3g}"), self.low), self.high)
         return round(value) if self.integer else value
+
+    def place(self, value: Value) -> float:
+        """From 0 at `low` to 1 at `high`."""
+        warp = math.log if self.log else float
+        return (warp(float(value)) - warp(self.low)) / (warp(self.high) - warp(self.low) or 1)
 
 
 class Choice(Record):
@@ -48,6 +53,10 @@ class Choice(Record):
     def decode(self, unit: float) -> Value:
         count = len(self.choices)
         return self.choices[(min(int(unit * count), count - 1) - count // 2) % count]
+
+    def place(self, value: Value) -> float:
+        """No choice is near another."""
+        return self.choices.index(value)
 
 
 Ranges = dict[str, Range | Choice]

@@ -1,6 +1,7 @@
 """The job's script, against made-up outcomes: nothing is trained here."""
 
 import math
+from itertools import pairwise
 
 import pytest
 
@@ -24,11 +25,15 @@ def bowl(task):
     return complete(1 + abs(math.log(task.params.get("hidden", 1) / 60)))
 
 
+def repeated(task):
+    return Outcome(status="repeated", details={"repeats": task.orders["repeats"]})
+
+
 def searched(judge=bowl, round_s=1, **fields):
     """The plan, the search's rounds, and the task that follows them."""
     plan, rounds = make_plan(load_spec(**{"architectures": ["lstm"]} | fields), PANEL), []
     while (tasks := next_round(plan, rounds))[0].stage == "trial":
-        outcomes = [judge(task) if task.orders["repeats"] is None else Outcome(status="repeated") for task in tasks]
+        outcomes = [judge(task) if task.orders["repeats"] is None else repeated(task) for task in tasks]
         rounds.append(Round(tasks, outcomes, round_s * (len(rounds) + 1)))
     return plan, rounds, tasks[0]
 
@@ -49,6 +54,17 @@ def test_a_repeated_trial_points_at_the_first():
     assert all(
         tasks[task.orders["repeats"] or 0].params == task.params for task in tasks if task.orders["repeats"] is not None
     )
+
+
+def test_a_converged_swarm_does_not_train_near_copies():
+    ranges = {"learning_rate": {"low": 0.001, "high": 0.01}}
+    search = {"algorithm": "salp", "population": 10, "iterations": 8, "only_listed": True, "ranges": ranges}
+    tasks = [task for one in searched(search=search)[1] for task in one.tasks]
+    places = [math.log10(task.params["learning_rate"]) for task in tasks]
+    trained = sorted(places[task.number] for task in tasks if task.orders["repeats"] is None)
+    assert len(trained) > 8
+    assert min(later - earlier for earlier, later in pairwise(trained)) >= 0.05
+    assert all(abs(places[task.number] - places[twin]) < 0.05 for task in tasks if (twin := task.orders["repeats"]))
 
 
 def test_pruning_looks_only_at_finished_generations():
