@@ -15,7 +15,7 @@ with tempfile.TemporaryDirectory() as folder, Server("serve", cwd=folder) as ser
     ok(server.http.post("/datasets", data={"name": "town"}, files={"file": examples.generated_csv()}))
     succeeded(server.http, submit(server.http, JOB | SEARCH))
     page = browser.new_page(viewport={"width": 1120, "height": 800}, device_scale_factor=1.5)
-    page.goto(f"{server.url}/#/models/town/accuracy")
+    page.goto(f"{server.url}/#/models/town/backtest")
     plotted(page, "Actual")
     card = page.locator(".card").first.bounding_box()
     clip = {"x": 0, "y": 0, "width": 1120, "height": card["y"] + card["height"] + 14}

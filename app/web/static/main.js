@@ -25,7 +25,7 @@ const ROUTES = [
   [/^jobs$/, jobsPage],
   [/^jobs\/(\d+)$/, jobPage],
   [/^models$/, modelsPage],
-  [/^models\/([^/]+)(?:\/(accuracy|live|versions))?$/, modelPage],
+  [/^models\/([^/]+)(?:\/(backtest|live|versions))?$/, modelPage],
   [/^sign-in$/, signInPage],
 ];
 

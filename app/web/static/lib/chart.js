@@ -1,10 +1,11 @@
 // Plotly, in the console's colours. It is large, so it is loaded with the first chart.
 
-import { onClock, toClock, toMillis } from "./clock.js";
+import { HOUR, onClock, toClock, toMillis } from "./clock.js";
 import { el } from "./dom.js";
 import { button } from "./widgets.js";
 
 const CONFIG = { displayModeBar: false, responsive: true, doubleClick: false, showTips: false };
+const NARROWEST_VIEW = HOUR / 6;
 let loading;
 
 const plotly = () =>
@@ -22,16 +23,12 @@ class Plot extends HTMLElement {
   /** `x` and `y` are Plotly's axes, each with a plain `title`. */
   async draw(traces, { x, y, ...rest }) {
     const Plotly = await plotly();
-    await new Promise(requestAnimationFrame); // By then it is in the page, and has a width.
+    await new Promise((resolve) => setTimeout(resolve)); // By then it is in the page, and has a width.
     if (!this.isConnected) return;
     const isFirst = !this.on;
     const named = traces.filter(Boolean).map((trace) => ({ ...trace, name: literal(trace.name) }));
-    await Plotly.react(
-      this,
-      named,
-      { ...theme(), xaxis: { showgrid: false, ...axis(x) }, yaxis: axis(y), ...rest },
-      CONFIG,
-    );
+    const layout = { ...theme(), xaxis: { showgrid: false, ...axis(x) }, yaxis: axis(y), ...rest };
+    await Plotly.react(this, named, layout, CONFIG);
     if (isFirst) this.dispatchEvent(new Event("drawn"));
   }
 
@@ -105,7 +102,7 @@ export function timeChart(label, { extent, zone, content }) {
   let view = extent;
 
   async function show([from, to] = view) {
-    const width = Math.min(Math.max(to - from, 600_000), extent[1] - extent[0]);
+    const width = Math.min(Math.max(to - from, NARROWEST_VIEW), extent[1] - extent[0]);
     const start = Math.min(Math.max(from, extent[0]), extent[1] - width);
     const asked = (view = [start, start + width]);
     const { traces, title, shapes } = await content(asked);

@@ -14,10 +14,12 @@ function element(tag, ...children) {
   return node;
 }
 
-/** Replaces a node's children. If one had the keyboard's focus, its successor gets it. */
+/** Replaces a node's children. Their successors get the keyboard's focus, and a table's sideways scroll. */
 export function fill(node, ...children) {
   const focused = node.contains(document.activeElement) && document.activeElement;
+  const left = node.querySelector(":scope > .table")?.scrollLeft;
   node.replaceChildren(...nodes(children));
+  if (left) node.querySelector(":scope > .table")?.scrollTo({ left });
   if (focused && !focused.isConnected) {
     const controls = [...node.querySelectorAll("a, button, select, input, [tabindex]")];
     const successor = controls.find((one) => identity(one) === identity(focused) && !one.disabled);

@@ -32,7 +32,10 @@ export function select(attributes, choices, chosen) {
 /** A form that the page itself sends. */
 export function form(onsubmit, ...content) {
   const node = el.form(content);
-  node.addEventListener("submit", (event) => (event.preventDefault(), onsubmit(node)));
+  node.addEventListener("submit", (event) => {
+    event.preventDefault();
+    onsubmit();
+  });
   return node;
 }
 

@@ -23,16 +23,13 @@ export function watched(read, render, everySeconds = 2) {
   const node = slot();
   let shown;
   async function refresh() {
-    const data = read();
-    const state = await data.then(JSON.stringify, String);
-    if (state !== shown) await node.load(() => data.then(render));
+    const reading = read();
+    const data = await reading.catch((error) => error);
+    const state = data instanceof Error ? data.message : JSON.stringify(data);
+    if (state !== shown) node.load(() => reading.then(render));
     shown = state;
     // No later call can succeed with a key that is too narrow, or for a page that has been left.
-    const error = await data.then(
-      () => null,
-      (refusal) => refusal,
-    );
-    if (error && (hasLeft(error) || error.code === "scope_too_narrow")) return;
+    if (hasLeft(data) || data.code === "scope_too_narrow") return;
     setTimeout(() => node.isConnected && refresh(), 1000 * everySeconds);
   }
   refresh();

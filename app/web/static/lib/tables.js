@@ -28,7 +28,10 @@ export function longTable(label, columns, rows = []) {
     offset = to;
     fill(node, table(label, columns, rows.slice(offset, offset + PAGE)), pager(offset, rows.length, turn));
   }
-  node.show = (newer) => ((rows = newer), turn(offset));
+  node.show = (newer) => {
+    rows = newer;
+    turn(offset);
+  };
   turn(0);
   return node;
 }

@@ -1,24 +1,10 @@
 import { events, get, hasLeft, path, send, wait } from "../lib/api.js";
 import { el, fill } from "../lib/dom.js";
-import { duration, moment, percent, sentence } from "../lib/format.js";
+import { moment, sentence } from "../lib/format.js";
 import { confirmedButton, guarded } from "../lib/forms.js";
 import { slot } from "../lib/slots.js";
-import { table } from "../lib/tables.js";
-import {
-  badge,
-  bar,
-  card,
-  heading,
-  link,
-  linkButton,
-  listNotice,
-  message,
-  more,
-  note,
-  notice,
-  problemNotice,
-} from "../lib/widgets.js";
-import { SCORE_COLUMNS, headlineScores, reportView } from "../parts/report.js";
+import { card, heading, link, linkButton, message, more, notice, problemNotice } from "../lib/widgets.js";
+import { progressView, resultView } from "../parts/job-views.js";
 import { trialsView } from "../parts/trials.js";
 
 const RETRY_S = 2;
@@ -67,45 +53,5 @@ export async function jobPage(id) {
     heading(`Job ${id}`, subject, actions),
     [trouble, state, result, trials.node],
     card(null, more("The request", el.pre(JSON.stringify(job.request, null, 2)))),
-  ];
-}
-
-function progressView(job) {
-  const times = [`${duration(job.elapsed_s)} spent`, job.eta_s > 0 && `, about ${duration(job.eta_s)} left`];
-  return card(
-    null,
-    el.div(
-      { class: "progress" },
-      badge(job.status),
-      bar(job.progress, "Progress"),
-      el.strong(percent(job.progress)),
-      note(times),
-    ),
-    job.blocked && notice("warn", "It cannot go on", message(job.blocked)),
-    job.error && notice("bad", sentence(job.error_code), message(job.error)),
-    job.version &&
-      notice(
-        job.promoted ? "good" : "info",
-        `Version ${job.version} of ${job.model} ${job.promoted ? "went" : "did not go"} into production`,
-        el.p(job.promotion),
-      ),
-  );
-}
-
-function resultView({ type, result, request }) {
-  const warnings = listNotice("warn", "Warnings", result.warnings);
-  if (type === "compare") {
-    return [
-      warnings,
-      card(
-        "Candidates, on the same holdout",
-        table("Candidates", [["Candidate", (row) => row.name], ...SCORE_COLUMNS], result.table),
-      ),
-    ];
-  }
-  return [
-    warnings,
-    headlineScores(result.metrics, request.quantiles),
-    type === "backtest" && reportView(result.report),
   ];
 }

@@ -3,14 +3,14 @@ import { el } from "../lib/dom.js";
 import { steps } from "../lib/format.js";
 import { slot } from "../lib/slots.js";
 import { badge, heading, link, listNotice, notice } from "../lib/widgets.js";
-import { accuracyTab } from "../tabs/accuracy.js";
+import { backtestTab } from "../tabs/backtest.js";
 import { forecastTab } from "../tabs/forecast.js";
 import { liveTab } from "../tabs/live.js";
 import { versionsTab } from "../tabs/versions.js";
 
 const TABS = {
   "": ["Forecast", forecastTab],
-  accuracy: ["Backtest", accuracyTab],
+  backtest: ["Backtest", backtestTab],
   live: ["Live", liveTab],
   versions: ["Versions", versionsTab],
 };

@@ -3,7 +3,7 @@ import { el } from "../lib/dom.js";
 import { moment, number } from "../lib/format.js";
 import { watched } from "../lib/slots.js";
 import { listTable, table } from "../lib/tables.js";
-import { badge, card, empty, figures, heading, link, linkButton, note, notice } from "../lib/widgets.js";
+import { badge, card, empty, figures, heading, link, linkButton, message, note, notice } from "../lib/widgets.js";
 import { JOB_COLUMNS } from "./jobs.js";
 
 const RECENT_JOBS = 6;
@@ -76,6 +76,6 @@ function runView(run, timezone) {
     badge(run.status),
     ` ${moment(run.due_at, timezone)} `,
     run.job_id && link(`jobs/${run.job_id}`, `Job ${run.job_id}`),
-    run.detail && note(run.detail),
+    run.detail && el.div({ class: "note" }, message(run.detail)),
   );
 }

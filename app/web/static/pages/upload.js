@@ -84,15 +84,11 @@ function preview(dataset) {
 
 /** A browser will not send a file that was edited after it was chosen, and would blame the network. */
 async function checkUnchanged(file) {
-  await file
-    .slice(0, 1)
-    .text()
-    .catch(() => {
-      throw new Problem({
-        code: "file_changed",
-        detail: `${file.name} has changed or cannot be read. Choose it again.`,
-      });
-    });
+  try {
+    await file.slice(0, 1).text();
+  } catch {
+    throw new Problem({ code: "file_changed", detail: `${file.name} has changed or cannot be read. Choose it again.` });
+  }
 }
 
 const nameOf = (file) =>
@@ -103,18 +99,25 @@ const nameOf = (file) =>
     .slice(0, 80) || "data";
 
 function dropZone(caption, choose) {
-  const input = el.input({
-    type: "file",
-    class: "unseen",
-    onchange: () => (choose(input.files[0]), (input.value = "")),
-  });
-  const hover = (isOver) => (event) => (event.preventDefault(), zone.classList.toggle("over", isOver));
-  const ondrop = (event) => (hover(false)(event), choose(event.dataTransfer.files[0]));
+  const input = el.input({ type: "file", class: "unseen", onchange });
+  const formats = note("CSV, text, Excel, Parquet or JSON, as its publisher issued it");
   const zone = el.label(
-    { class: "drop", ondragover: hover(true), ondragleave: hover(false), ondrop },
+    { class: "drop", ondragover: ondrag, ondragleave: ondrag, ondrop: ondrag },
     input,
     caption,
-    note("CSV, text, Excel, Parquet or JSON, as its publisher issued it"),
+    formats,
   );
+
+  function onchange() {
+    choose(input.files[0]);
+    input.value = ""; // So that the same file can be chosen again.
+  }
+
+  function ondrag(event) {
+    event.preventDefault();
+    zone.classList.toggle("over", event.type === "dragover");
+    if (event.type === "drop") choose(event.dataTransfer.files[0]);
+  }
+
   return zone;
 }

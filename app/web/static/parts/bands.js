@@ -25,7 +25,10 @@ export function forecastTraces(rows, levels, tint = "accent") {
 /** One outline for each unbroken run: out along the low edge, and back along the high one. */
 function band(rows, [low, high], tint) {
   const runs = [[]];
-  for (const row of rows) row.forecast === undefined ? runs.push([]) : runs.at(-1).push(row);
+  for (const row of rows) {
+    if ("forecast" in row) runs.at(-1).push(row);
+    else runs.push([]);
+  }
   const edge = (run, level) => run.map((row) => [onClock(row.timestamp), row[`q${level}`]]);
   const points = runs.flatMap((run) => [...edge(run, low), ...edge(run, high).reverse(), [null, null]]);
   const [x, y] = [0, 1].map((axis) => points.map((point) => point[axis]));

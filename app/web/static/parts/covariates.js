@@ -24,7 +24,7 @@ export function covariates(dataset, target) {
   );
   const known = (when) => selects.filter((one) => one.value === when).map((one) => one.name);
   const advice = note(
-    "Choose “Known ahead” where you will have a forecast of the column, such as the weather. That usually helps most.",
+    "Choose “Known ahead” where you will have a forecast of the column, as for weather. That helps most.",
   );
   return {
     node:

@@ -2,7 +2,7 @@
 
 import { key } from "../lib/api.js";
 import { el } from "../lib/dom.js";
-import { count } from "../lib/format.js";
+import { steps } from "../lib/format.js";
 import { toolbar } from "../lib/forms.js";
 import { button, card, note } from "../lib/widgets.js";
 
@@ -36,7 +36,7 @@ export function curlCard({ contract }, request) {
     note(
       key.get() && ["Set ", el.code("KITECAST_KEY"), " to your key first. "],
       ["To forecast from readings of your own, send ", el.code("model"), " and ", el.code("history")],
-      [` with ${count(contract.lookback, "step")} of ${contract.history_columns.join(", ")}`, future, "."],
+      [` with ${steps(contract.step, contract.lookback)} of ${contract.history_columns.join(", ")}`, future, "."],
     ),
   );
 }

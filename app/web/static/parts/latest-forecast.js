@@ -5,7 +5,7 @@ import { DAY, lengthOf, nextStep, toDate, toMillis } from "../lib/clock.js";
 
 const NOT_NOW = ["too_stale", "day_begun", "day_out_of_reach"];
 
-/** Gives the `request` and its `reply`. Where there is none for the present, `refusal` says why, and it is an earlier one. */
+/** Gives the `request` and its `reply`. If that is an earlier forecast, `refusal` says why there is no current one. */
 export async function latestForecast(model, dataset, series) {
   const request = { model: model.ref, series: series && [series] };
   try {

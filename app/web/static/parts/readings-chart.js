@@ -9,7 +9,7 @@ import { note, problemNotice } from "../lib/widgets.js";
 
 const STEPS_AROUND_FINDING = 60;
 
-/** `source` has the `columns` and `series` to choose from, and `read(column, series, view)`, which gives an overview. */
+/** `source` has the `columns` and `series` to choose from. Its `read(column, series, view)` gives an overview. */
 export function readingsChart(dataset, source) {
   const onchange = () => chart.show();
   const column = select({ onchange }, source.columns, dataset.station?.column);

@@ -124,7 +124,7 @@ function runoff(rows) {
     "Hydrological scores",
     [
       series,
-      figure("Steps ahead", "lead"),
+      ["Steps ahead", (row) => row.lead],
       figure("NSE", "nse"),
       figure("NSE of persistence", "persistence_nse"),
       figure("KGE", "kge"),

@@ -17,7 +17,7 @@ export function trialsView({ id, request }) {
   const candidates = request.candidates?.map((candidate) => candidate.name);
   const groupOf = (trial) => candidates?.[trial.candidate] ?? trial.architecture;
   const list = longTable("Trials", [
-    figure("Trial", "number"),
+    ["Trial", (trial) => trial.number],
     candidates && ["Candidate", groupOf],
     ["Architecture", (trial) => text(trial.architecture)],
     ["Status", (trial) => badge(trial.status)],
@@ -28,6 +28,7 @@ export function trialsView({ id, request }) {
   const curve = plot("The validation error of each trial, and the best so far");
   const convergence = el.div(empty("No trial has a score yet."));
   const trials = [];
+  let shown;
 
   /** Trials that have ended never change, so only those from the first open one are read again. */
   async function update() {
@@ -37,6 +38,12 @@ export function trialsView({ id, request }) {
       trials.splice(offset, page.items.length, ...page.items);
       total = page.total;
     }
+    const state = trials.map((trial) => trial.status).join();
+    if (state !== shown) draw();
+    shown = state;
+  }
+
+  function draw() {
     list.show(trials.toSorted((one, other) => rank(one) - rank(other)));
     const scored = trials.filter((trial) => trial.score !== null);
     if (!scored.length) return;

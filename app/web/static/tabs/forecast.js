@@ -1,20 +1,19 @@
 import { allowing, call, get, path } from "../lib/api.js";
-import { colour, timeChart, timeLine } from "../lib/chart.js";
-import { covering, lengthOf, onClock, toMillis } from "../lib/clock.js";
 import { el } from "../lib/dom.js";
 import { download } from "../lib/download.js";
-import { fullStamp, stamp, withUnit } from "../lib/format.js";
+import { fullStamp, stamp } from "../lib/format.js";
 import { field, guarded, select, toolbar } from "../lib/forms.js";
 import { slot } from "../lib/slots.js";
 import { figure, longTable, rowsOf } from "../lib/tables.js";
 import { button, card, listNotice, message, more, note, notice } from "../lib/widgets.js";
-import { forecastTraces } from "../parts/bands.js";
 import { curlCard } from "../parts/curl.js";
+import { forecastChart } from "../parts/forecast-chart.js";
 import { irrigationCard } from "../parts/irrigation.js";
 import { latestForecast } from "../parts/latest-forecast.js";
 
-const HORIZONS_OF_HISTORY = 3;
-const FEWEST_STEPS_OF_HISTORY = 24;
+const DEGRADED = "This forecast is degraded";
+const TOO_STALE = "The readings are too old for one. Append newer ones to the dataset.";
+const HINDSIGHT = "The weather ahead is taken from the dataset's rows, and may be what was observed.";
 
 export async function forecastTab(model) {
   const series = select({ onchange: () => content.load(load) }, model.contract.series);
@@ -40,15 +39,16 @@ async function forecastView(model, dataset, { request, reply, refusal }) {
   const chart = await forecastChart(contract, dataset, reply, rows);
   const outcome = el.div();
 
-  async function saveCsv() {
-    const table = await call("predict", {
-      method: "POST",
-      body: { ...request, archive: false },
-      headers: { Accept: "text/csv" },
-    });
-    await download(table, `${model.name}-${reply.timestamp[0].slice(0, 10)}.csv`);
-  }
-
+  const save = guarded(outcome, async (series) => {
+    const body = { ...request, series, archive: false };
+    const table = await call("predict", { method: "POST", body, headers: { Accept: "text/csv" } });
+    await download(table, `${[model.name, ...(series ?? []), reply.timestamp[0].slice(0, 10)].join("-")}.csv`);
+  });
+  const downloads = [
+    button("Download CSV", () => save(request.series)),
+    // A `future` holds the weather of one series only.
+    contract.series.length > 1 && !request.future && button("CSV of all series", () => save()),
+  ];
   const title = el.h2(`Forecast from ${stamp(reply.timestamp[0])}`);
   const values = [
     ["Time", (row) => fullStamp(row.timestamp)],
@@ -59,10 +59,11 @@ async function forecastView(model, dataset, { request, reply, refusal }) {
     cautions(request, reply, refusal),
     card(
       null,
-      toolbar(title, chart.controls, button("Download CSV", guarded(outcome, saveCsv))),
+      toolbar(title, chart.controls, downloads),
       [outcome, chart.node],
       note(
-        `By version ${reply.version}, issued ${stamp(reply.issued_at)}, from readings up to ${stamp(reply.last_reading)}.`,
+        `By version ${reply.version}, issued ${stamp(reply.issued_at)}, `,
+        `from readings up to ${stamp(reply.last_reading)}.`,
       ),
       more("As a table", longTable("Forecast", values, rows)),
     ),
@@ -72,50 +73,12 @@ async function forecastView(model, dataset, { request, reply, refusal }) {
 }
 
 function cautions(request, reply, refusal) {
-  const warnings = [...reply.warnings];
-  if (request.future)
-    warnings.push("The weather ahead is taken from the dataset's rows, and may be what was observed.");
+  const warnings = request.future ? [...reply.warnings, HINDSIGHT] : reply.warnings;
   const reasons = reply.degraded_reasons.map((reason) => reason.detail);
-  const title =
-    reply.fallback === "naive" ? "Degraded: the naive forecast stands in for the model" : "This forecast is degraded";
-  const why =
-    refusal?.code === "too_stale"
-      ? "The readings are too old for one. Append newer ones to the dataset."
-      : refusal?.message;
+  const title = reply.fallback === "naive" ? `${DEGRADED}: the naive rule stands in for the model` : DEGRADED;
+  const why = refusal?.code === "too_stale" ? TOO_STALE : refusal?.message;
   return [
     refusal && notice("warn", `This is the forecast as of ${stamp(reply.issued_at)}, not a current one`, message(why)),
     reply.degraded ? listNotice("bad", title, [...reasons, ...warnings]) : listNotice("warn", "Warnings", warnings),
   ];
-}
-
-async function forecastChart({ target, step, horizon, quantiles, timezone }, dataset, reply, rows) {
-  const history = Math.max(HORIZONS_OF_HISTORY * horizon, FEWEST_STEPS_OF_HISTORY) * lengthOf(step);
-  const extent = [
-    dataset ? toMillis(reply.last_reading) - history : toMillis(rows[0].timestamp) - lengthOf(step),
-    toMillis(rows.at(-1).timestamp) + lengthOf(step),
-  ];
-  const query = dataset && { column: target, series: reply.series?.[0], ...covering(dataset, extent) };
-  const readings = dataset && (await get(path`datasets/${dataset.name}/overview`, query)).columns[target];
-  const issued = onClock(reply.issued_at);
-  const content = async () => ({
-    traces: [
-      readings && timeLine("Readings", readings.timestamp, readings.value, "ink"),
-      ...forecastTraces(rows, quantiles, reply.degraded ? "bad" : "accent"),
-    ],
-    title: withUnit(target, dataset?.units[target]),
-    shapes: [
-      {
-        type: "line",
-        yref: "paper",
-        x0: issued,
-        x1: issued,
-        y0: 0,
-        y1: 1,
-        line: { color: colour("faint"), width: 1, dash: "dot" },
-      },
-    ],
-  });
-  const chart = timeChart("The latest readings and the forecast", { extent, zone: timezone, content });
-  chart.show();
-  return chart;
 }

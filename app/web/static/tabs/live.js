@@ -29,9 +29,7 @@ export async function liveTab(model, status) {
       notice(
         "info",
         "No drift alarm",
-        el.p(
-          `Recent forecasts have an MAE of ${number(recent.mae)}, against ${number(recent.backtest_mae)} in the backtest.`,
-        ),
+        el.p(`The recent MAE is ${number(recent.mae)}, against ${number(recent.backtest_mae)} in the backtest.`),
       ),
     !warnings.length && slot(() => scores(model)),
     card("Issued forecasts", listTable("Issued forecasts", ARCHIVE_COLUMNS, `${model.url}/forecasts`, { whenEmpty })),

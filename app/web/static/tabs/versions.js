@@ -68,9 +68,7 @@ export async function versionsTab({ name, contract }) {
     card(
       "Versions",
       listTable("Versions", versions, `${url}/versions`),
-      note(
-        "Each was scored on its own holdout, so versions trained on different data cannot be compared by these figures.",
-      ),
+      note("Each was scored on its own holdout, so these figures compare only versions trained on the same data."),
     ),
     card("In production", listTable("Promotions", moves, `${url}/promotions`), toolbar(rollBack)),
   ];

@@ -1,0 +1,47 @@
+// A job's progress, and its result.
+
+import { el } from "../lib/dom.js";
+import { duration, percent, sentence } from "../lib/format.js";
+import { table } from "../lib/tables.js";
+import { badge, bar, card, listNotice, message, note, notice } from "../lib/widgets.js";
+import { SCORE_COLUMNS, headlineScores, reportView } from "./report.js";
+
+export function progressView(job) {
+  const times = [`${duration(job.elapsed_s)} spent`, job.eta_s > 0 && `, about ${duration(job.eta_s)} left`];
+  return card(
+    null,
+    el.div(
+      { class: "progress" },
+      badge(job.status),
+      bar(job.progress, "Progress"),
+      el.strong(percent(job.progress)),
+      note(times),
+    ),
+    job.blocked && notice("warn", "It cannot go on", message(job.blocked)),
+    job.error && notice("bad", sentence(job.error_code), message(job.error)),
+    job.version &&
+      notice(
+        job.promoted ? "good" : "info",
+        `Version ${job.version} of ${job.model} ${job.promoted ? "went" : "did not go"} into production`,
+        el.p(job.promotion),
+      ),
+  );
+}
+
+export function resultView({ type, result, request }) {
+  const warnings = listNotice("warn", "Warnings", result.warnings);
+  if (type === "compare") {
+    return [
+      warnings,
+      card(
+        "Candidates, on the same holdout",
+        table("Candidates", [["Candidate", (row) => row.name], ...SCORE_COLUMNS], result.table),
+      ),
+    ];
+  }
+  return [
+    warnings,
+    headlineScores(result.metrics, request.quantiles),
+    type === "backtest" && reportView(result.report),
+  ];
+}

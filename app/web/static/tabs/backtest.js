@@ -1,0 +1,33 @@
+import { allowing, get } from "../lib/api.js";
+import { number, stamp } from "../lib/format.js";
+import { slot } from "../lib/slots.js";
+import { card, listNotice, note } from "../lib/widgets.js";
+import { backtestChart } from "../parts/backtest-chart.js";
+import { headlineScores, reportView } from "../parts/report.js";
+
+const HINDSIGHT = "Columns known ahead were as observed, unless forecasts of them were stored. That flatters scores.";
+
+export async function backtestTab(model) {
+  return [
+    slot(() => trainingWarnings(model)),
+    headlineScores(model.metrics, model.contract.quantiles),
+    slot(() => details(model)),
+  ];
+}
+
+async function trainingWarnings({ job_id }) {
+  const job = await get(`jobs/${job_id}`).catch(allowing("job_not_found", "scope_too_narrow"));
+  return listNotice("warn", "Warnings from training", job?.result?.warnings ?? []);
+}
+
+async function details(model) {
+  const report = await get(`${model.url}/report`);
+  const { start, end, forecasts } = report.holdout;
+  const chart = slot(() => backtestChart(model));
+  const scope = note(
+    `${number(forecasts)} forecasts from ${stamp(start)} to ${stamp(end)}, by a fit that had seen none of that span. `,
+    "Where they overlap, one is shown to its end. ",
+    model.contract.future_columns.length > 0 && HINDSIGHT,
+  );
+  return [card(null, chart, scope), reportView(report)];
+}
