@@ -8,12 +8,10 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from app import process
 from app.broker import Broker
 from app.datasets import overview
 from app.datasets import routes as datasets
 from app.db import Database
-from app.duties import periodic
 from app.et0 import routes as et0
 from app.grassland import routes as grassland
 from app.guard import Guard
@@ -86,7 +84,6 @@ def create_app(settings: Settings) -> FastAPI:
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     refreshing = asyncio.create_task(app.state.keys.keep_fresh())
-    async with periodic({process.release_memory: process.RELEASE_EVERY_S})(app):
-        yield
+    yield
     refreshing.cancel()
     app.state.database.close()

@@ -1,5 +1,6 @@
 """Keeping the API's process small and prompt."""
 
+import ctypes
 import gc
 import os
 import sys
@@ -7,7 +8,7 @@ import sys
 # Optional parts of libraries, which would be loaded for nothing: cloud storage, and a command line.
 UNUSED_MODULES = ("pyarrow._azurefs", "pyarrow._gcsfs", "pyarrow._hdfs", "pyarrow._s3fs", "httpx._main")
 SWITCH_S = 0.0002
-RELEASE_EVERY_S = 5
+RELEASE_EVERY_S = 10
 
 
 def before_imports() -> None:
@@ -24,7 +25,12 @@ def before_serving() -> None:
 
 
 def release_memory(_state: object) -> None:
-    """Gives back to the system what large requests have freed."""
-    import pyarrow as pa
+    """Gives back to the system what uploads and large requests no longer need."""
+    import chardet.models
 
-    pa.system_memory_pool().release_unused()
+    # chardet loads 23 MB of language models for any text file, and would keep them for good.
+    for member in vars(chardet.models).values():
+        if hasattr(member, "cache_clear"):
+            member.cache_clear()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # Only glibc has it, and only glibc needs it.
+        trim(0)

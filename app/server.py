@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import uvicorn
+from fastapi import APIRouter
 
 from app import process
 from app.api import create_app
+from app.duties import periodic
 from app.guard import is_loopback
 from app.keys.service import all_keys
 from app.migrate import migrate, migrated
@@ -49,9 +51,15 @@ def url_of(listener: socket.socket) -> str:
 def prepared_server(settings: Settings) -> Iterator[uvicorn.Server]:
     """A server that is ready to `run`, with its database migrated and its slots running."""
     app = create_app(settings)
+    app.include_router(APIRouter(lifespan=periodic({process.release_memory: process.RELEASE_EVERY_S})))
     migrate(app.state.database)
     config = uvicorn.Config(
-        app, ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=SHUTDOWN_PATIENCE_S
+        app,
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=SHUTDOWN_PATIENCE_S,
     )
     server = uvicorn.Server(config)
     app.state.is_stopping = lambda: server.should_exit

@@ -26,6 +26,7 @@ from benchmarks.peers.mlserver_host import infer_body, mlserver
 from benchmarks.wrk import Timing, Traffic
 from kitecast.inference import Predictor
 from kitecast.types import Floats
+from tests.support.processes import Server
 
 DAY, TRAINING_DAYS, LIVE_DAYS, ORIGINS = 96, 370, 400, 200
 JOB = {"dataset": "grid", "kind": "load", "target": "load", "horizon": DAY, "holidays": "CN"}
@@ -93,7 +94,7 @@ def compare(kinds: dict[str, Traffic], bare_ms: Callable[[], float], rounds: int
     overhead = {name: timing.p50_ms - statistics.median(bare) for name, timing in usual.items()}
     print(f"onnxruntime alone takes {statistics.median(bare):.2f} ms.\n")
     print_table(
-        ["One connection", "Request", "p50", "p99", "Overhead", "Of MLServer's, sent inputs", "Sent readings"],
+        ["One connection", "Request", "p50", "p99", "Overhead", "Against MLServer with inputs", "With readings"],
         (
             [
                 name,
@@ -119,7 +120,11 @@ def under_load(http: httpx.Client, kinds: dict[str, Traffic], seconds: int) -> N
     )
 
 
-def idle(server: harness.Server) -> str:
+def first_call(http: httpx.Client, kind: Traffic) -> str:
+    return f"{milliseconds(lambda: checked(http.post(kind.url, content=kind.bodies[0]))):.0f} ms"
+
+
+def idle(server: Server) -> str:
     time.sleep(RELEASE_EVERY_S + 1)
     return f"{resident_mb(server.process):.0f} MB"
 
@@ -144,9 +149,8 @@ def main() -> None:
             facts |= {"Ready after": f"{time.perf_counter() - started:.1f} s", "Idle after the start": idle(server)}
             with mlserver(onnx, calendar) as peer_url:
                 kinds = traffic(model, rows, calendar, f"{server.url}/predict", peer_url)
-                for kind, fact in ((SENT, "First call to a cold model"), (STORED, "First call for its stored history")):
-                    took = milliseconds(lambda: checked(server.http.post("/predict", content=kinds[kind].bodies[0])))  # noqa: B023
-                    facts[fact] = f"{took:.0f} ms"
+                facts["First call to a cold model"] = first_call(server.http, kinds[SENT])
+                facts["First call for its stored history"] = first_call(server.http, kinds[STORED])
                 check_agreement(kinds)
                 print(f"The model's lookback is {contract.lookback}. ", end="")
                 compare(kinds, lambda: harness.median_ms(lambda: model.run(**feed), 500), args.rounds, args.seconds)

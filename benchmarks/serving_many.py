@@ -6,6 +6,7 @@ The model has the lookback that a longer history gets by default, and is trained
 import io
 import itertools
 import statistics
+from collections.abc import Callable
 
 import httpx
 import numpy as np
@@ -52,7 +53,7 @@ def measure(http: httpx.Client, count: int, budget: int) -> list[list[str]]:
         checked(http.patch("/datasets/meters/rows", json=rows[rows.index == origin + step].to_dict("list")))
         return stored(step + 1)
 
-    def row(name: str, call, repeats: int = REPEATS) -> list[str]:
+    def row(name: str, call: Callable[[], float], repeats: int = REPEATS) -> list[str]:
         alone = statistics.median(call() for _ in range(repeats))
         if repeats == 1:
             return [name, f"{alone:,.0f} ms", "", ""]

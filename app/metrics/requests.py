@@ -1,7 +1,8 @@
 """Giving each request an id, a measurement and a line in the log."""
 
+import asyncio
 import logging
-import os
+import random
 import re
 from functools import cache
 from http import HTTPMethod
@@ -37,14 +38,15 @@ class Observer:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         started, given = perf_counter(), dict(scope["headers"]).get(ID_HEADER, b"")
-        identity = given.decode() if USABLE_ID.fullmatch(given) else os.urandom(8).hex()
+        identity = given.decode() if USABLE_ID.fullmatch(given) else random.randbytes(8).hex()
         # Never reset: each request has its own context, and the server logs an unhandled error after this returns.
         request_id.set(identity)
 
         async def observe_and_send(message: Message) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message.get("headers", ()), (ID_HEADER, identity.encode())]
-                self._observe(scope, message["status"], perf_counter() - started)
+                # Once the reply is on its way.
+                asyncio.get_running_loop().call_soon(self._observe, scope, message["status"], perf_counter() - started)
             await send(message)
 
         return await self._app(scope, receive, observe_and_send)

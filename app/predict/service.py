@@ -54,7 +54,8 @@ class Forecaster:
         self, model: Loaded, request: PredictRequest, render: Callable[[Json], bytes], *, is_large: bool
     ) -> bytes:
         moment = issue_time(model.contract, request)
-        stretch = await self._stretch(model, needed_span(model.contract, request, moment))
+        span, latest = needed_span(model.contract, request, moment), await self._latest.of(model.version.dataset)
+        stretch = model.current(latest, span) or await self._read_stretch(model, latest, span)
         # A request for a few series says little about how long one for all of them takes.
         is_large |= len(model.contract.series) > 1
         issued = await _run(
@@ -63,25 +64,18 @@ class Forecaster:
         reply = _heading(model, stretch) | issued.reply
         body = await run_in_threadpool(render, reply) if is_large else render(reply)
         if archive.belongs(request, issued):
-            self._archive.add(_source(model, stretch), issued)
+            # Once the reply is on its way, and before any other request is read.
+            asyncio.get_running_loop().call_soon(self._archive.add, _source(model, stretch), issued)
         return body
 
-    async def _stretch(self, model: Loaded, span: Span) -> Stretch:
-        latest = await self._latest.of(model.version.dataset)
-
+    async def _read_stretch(self, model: Loaded, latest: int | None, span: Span) -> Stretch:
         def read() -> Stretch:
             with self._database.read() as session:
                 version = model.version
                 return read_stretch(session, version.id, version.dataset, model.contract, span, model.stretch)
 
-        def current() -> Stretch | None:
-            known = model.stretch
-            return known if known and known.dataset_version_id == latest and known.covers(span) else None
-
-        if stretch := current():
-            return stretch
         async with model.reading:
-            stretch = model.stretch = current() or await run_in_threadpool(read)
+            stretch = model.stretch = model.current(latest, span) or await run_in_threadpool(read)
         return stretch
 
 

@@ -28,7 +28,7 @@ class Column:
         """`pieces` are JSON lists. Raises ValueError if they are not."""
         self._pieces, self._length = pieces, 0
         self._cells: list[Any] | None = None
-        self.doubles: list[Any] | None = []
+        self.doubles: list[Any] | None = None if pieces[0].startswith(b'["') else []
         """Buffers of float64, or None unless every value is a number."""
         for piece in pieces:
             self._take(parser.parse(piece))
@@ -106,7 +106,9 @@ def _is_list(value: object) -> bool:
 
 def _cut_lists(body: bytes) -> tuple[bytes, dict[int, Column]]:
     """The body with only a number in each list, and the lists by those numbers."""
-    parser, kept, columns, done, start = simdjson.Parser(), [], {}, 0, body.find(b"[")
+    kept: list[bytes] = []
+    columns: dict[int, Column] = {}
+    parser, done, start = simdjson.Parser(), 0, body.find(b"[")
     for number in range(MOST_LISTS):
         if start < 0:
             return b"".join([*kept, body[done:]]), columns

@@ -16,6 +16,7 @@ from kitecast.inference.units import Sample
 from kitecast.inference.window import Readings, Window
 from kitecast.types import Floats
 
+ZERO = np.float32(0)
 ANY_READING = (max(SENTINELS) + 1, math.inf)
 
 
@@ -60,5 +61,5 @@ def _level(values: Floats) -> tuple[float, int]:
     """`profiles.levels` for one column without nulls."""
     sizes = np.abs(values)
     sizes.sort()
-    count = int(np.count_nonzero(sizes > 0))
+    count = len(sizes) - int(sizes.searchsorted(ZERO, "right"))
     return (float(sizes[count // 2 - count]) if count else math.nan), count

@@ -47,7 +47,7 @@ def best_forecast(predictor: Predictor | None, window: Window, meters: Meters, s
         np.empty(shape, np.float32), np.empty((*shape, len(contract.quantiles)), np.float32), naive.copy()
     )
     for whole, part in zip(outputs, found or (), strict=False):
-        whole[~naive] = part  # type: ignore[index]
+        whole[~naive] = part
     readings = trusted(contract, window.series[naive], meters.target[naive])
     outputs.forecast[naive] = naive_forecast(readings, steps, contract.naive_lag)
     outputs.quantiles[naive] = naive_quantiles(contract, readings, steps)

@@ -39,6 +39,7 @@ def test_a_body_over_the_limit_is_refused_by_its_stated_length(client):
 
 
 def test_a_body_of_unstated_length_is_refused_when_it_passes_the_limit(client):
+    assert refusal(client.post("/predict", content=(b" " * 2**18 for _ in range(5)))) == (413, "body_too_large")
     chunks = (b" " * 2**18 for _ in range(5))
     reply = client.put("/models/a/aliases/b", content=chunks, headers={"Content-Type": "application/json"})
     assert refusal(reply) == (413, "body_too_large")
