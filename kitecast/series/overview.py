@@ -57,6 +57,5 @@ def _thin(grid: Grid, times: Times, values: Floats, points: int) -> Line:
     breaks = np.flatnonzero(np.diff(steps[kept] // stretch) > 1)
     after = [grid.times(time, 1, stretch)[0] for time in times[kept[breaks]]]
     stamps = grid.format(np.insert(times[kept], breaks + 1, after))
-    return Line(
-        timestamp=stamps, value=np.insert(values[kept].astype(object), breaks + 1, None).tolist(), stretch=stretch
-    )
+    shown = np.insert(values[kept], breaks + 1, np.nan).tolist()
+    return Line(timestamp=stamps, value=[None if math.isnan(one) else one for one in shown], stretch=stretch)
