@@ -14,7 +14,7 @@ RELEASE_EVERY_S = 10
 def before_imports() -> None:
     sys.modules.update(dict.fromkeys(UNUSED_MODULES))  # type: ignore[arg-type]
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Its own allocator keeps what it has freed.
-    gc.disable()  # Importing makes little garbage, and the search for it takes a quarter of the time.
+    gc.disable()  # Importing makes little garbage, and the search for it is slow.
 
 
 def before_serving() -> None:

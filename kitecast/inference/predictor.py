@@ -63,13 +63,13 @@ class Predictor:
 
     def forecast(self, window: Window, accept_scale: Sequence[str]) -> Outputs:
         """Checks the window's values, blanks the faulty ones and adds to its warnings."""
-        if not accept_scale and self._screen.clears(window):
-            degraded = np.array([window.lacks_weather] * len(window.series))
-        else:
+        if (doubtful := self._screen.doubtful(window)) or accept_scale:
             report_nulls(window)
             blank_faults(window, spikes=self.contract.target not in accept_scale)
-            check_scale(window, accept_scale)
+            check_scale(window, accept_scale, doubtful)
             degraded = degraded_series(window)
+        else:
+            degraded = np.array([window.lacks_weather] * len(window.series))
         return Outputs(*self._run_window(window), degraded)
 
     def _run_window(self, window: Window) -> tuple[Floats, Floats]:

@@ -18,20 +18,22 @@ UNUSUAL_MARGIN, UNUSUAL_FACTOR = 0.1, 3
 STEADY_FACTOR, VARIABLE_FACTOR, LONE_FACTOR, PART_YEAR_FACTOR = 4, 20, 100, 300
 
 
-def check_scale(window: Window, accepted: Sequence[str]) -> None:
+def check_scale(window: Window, accepted: Sequence[str], rows: Sequence[int] | None = None) -> None:
+    """With `rows`, the other series are known to be usual."""
     contract = window.contract
     if unknown := [column for column in accepted if column not in contract.input_columns]:
         raise InputError(
             "unknown_column", f"accept_scale has {listed(unknown)}. The columns are {list(contract.input_columns)}."
         )
+    judged = range(len(window.series)) if rows is None else rows
     for table in window.tables:
         _blank_sentinels(window, table)
-        for column, verdicts in _judge_table(window, table).items():
+        for column, verdicts in _judge_table(window, table, list(judged)).items():
             refused = [row for row, verdict in verdicts.items() if verdict.plain and column not in accepted]
-            rows = refused or list(verdicts)
-            fact = f"{table.name}.{column}{in_series(window.ids(rows[:1]))} {verdicts[rows[0]].reason}."
-            if rows[1:]:
-                fact += f" It is also out of line{in_series(window.ids(rows[1:]))}."
+            first, *others = refused or verdicts
+            fact = f"{table.name}.{column}{in_series(window.ids([first]))} {verdicts[first].reason}."
+            if others:
+                fact += f" It is also out of line{in_series(window.ids(others))}."
             if refused:
                 raise InputError(
                     "wrong_scale",
@@ -56,15 +58,16 @@ def _blank_sentinels(window: Window, table: Readings) -> None:
             values[marked] = np.nan
 
 
-def _judge_table(window: Window, table: Readings) -> dict[str, dict[int, Verdict]]:
+def _judge_table(window: Window, table: Readings, rows: list[int]) -> dict[str, dict[int, Verdict]]:
     """By column and by row of `table`, whatever is not ordinary."""
-    level, counts = levels(table.values)
+    values = table.values[rows]
+    level, counts = levels(values)
     telling = is_telling(counts, window.contract.lookback) & (table is window.history)
-    parts = (np.fmin.reduce(table.values, axis=2), np.fmax.reduce(table.values, axis=2), level, telling)
+    parts = (np.fmin.reduce(values, axis=2), np.fmax.reduce(values, axis=2), level, telling)
     months = window.months(table)
     found: dict[str, dict[int, Verdict]] = {}
-    for row, (series, *samples) in enumerate(zip(window.series, *(part.tolist() for part in parts), strict=True)):
-        ranges = window.contract.profiles[series].ranges
+    for row, *samples in zip(rows, *(part.tolist() for part in parts), strict=True):
+        ranges = window.contract.profiles[window.series[row]].ranges
         for column, sample in zip(table.columns, map(Sample, *samples), strict=True):
             if column in ranges and (verdict := judge(column, sample, ranges[column], months)):
                 found.setdefault(column, {})[row] = verdict

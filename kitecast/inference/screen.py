@@ -1,9 +1,10 @@
-"""A quick proof that no check has anything to say about a window, as is true of nearly all.
+"""A quick proof that no check has anything to say about a series of a window, as is true of nearly all.
 
-It decides nothing else: a window that it cannot clear goes through the checks themselves.
+It decides nothing else: a series that it cannot clear goes through the checks themselves.
 """
 
 import math
+from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -25,13 +26,17 @@ class Screen:
         self._contract = contract
         self._bounds = lru_cache(maxsize=4096)(self._find_bounds)
 
-    def clears(self, window: Window) -> bool:
+    def doubtful(self, window: Window) -> list[int]:
+        """The rows that it cannot clear."""
         profiles, targets = self._contract.profiles, window.history.values[:, 0]
-        return all(self._is_usual(window, table) for table in window.tables) and not any(
-            has_faults(profiles[series].faults, targets[row]) for row, series in enumerate(window.series.tolist())
-        )
+        found = {
+            row for row, one in enumerate(window.series.tolist()) if has_faults(profiles[one].faults, targets[row])
+        }
+        for table in window.tables:
+            found.update(self._unusual(window, table))
+        return sorted(found)
 
-    def _is_usual(self, window: Window, table: Readings) -> bool:
+    def _unusual(self, window: Window, table: Readings) -> Iterator[int]:
         """A null makes a column's extremes NaN, which lies within no bounds."""
         is_history, months = table is window.history, window.months(table)
         lows, highs = np.minimum.reduce(table.values, 2).tolist(), np.maximum.reduce(table.values, 2).tolist()
@@ -41,13 +46,10 @@ class Screen:
                 if floor <= low and high <= ceiling:
                     continue
                 column, ranges = table.columns[at], self._contract.profiles[series].ranges
-                if column not in ranges or math.isnan(low):
-                    return False
                 level, count = _level(table.values[row, at])
                 sample = Sample(low, high, level, is_history and is_telling(count, self._contract.lookback))
-                if judge(column, sample, ranges[column], months):
-                    return False
-        return True
+                if column not in ranges or math.isnan(low) or judge(column, sample, ranges[column], months):
+                    yield row
 
     def _find_bounds(self, series: int, is_history: bool, months: tuple[int, ...]) -> list[tuple[float, float]]:
         contract, ranges = self._contract, self._contract.profiles[series].ranges
@@ -58,7 +60,7 @@ class Screen:
 
 
 def _level(values: Floats) -> tuple[float, int]:
-    """`profiles.levels` for one column without nulls."""
+    """`profiles.levels` for one column, provided that it has no null."""
     sizes = np.abs(values)
     sizes.sort()
     count = len(sizes) - int(sizes.searchsorted(ZERO, "right"))

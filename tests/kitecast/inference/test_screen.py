@@ -55,7 +55,7 @@ def test_the_screen_clears_just_the_windows_that_the_checks_pass_in_silence(colu
             ahead = past[:, 1:, :6].copy() if rng.random() < 0.5 else some_values(rng, ranges[column], 6)[None, None]
             history, future = Readings("history", tuple(ranges), past, -47), Readings("future", (column,), ahead, 1)
             window = Window(terms, np.zeros(1, int), 3600 * int(rng.integers(10**5)), 6, history, future, [])
-            cleared += (is_clear := screen.clears(window))
+            cleared += (is_clear := not screen.doubtful(window))
             assert is_clear == checks_are_silent(window), (ranges[column], window.warnings)
     assert 200 < cleared < 2000
 
