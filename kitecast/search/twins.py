@@ -18,7 +18,7 @@ class Twins:
         """The number of the first trial that is near in every hyperparameter. If none is, this one is remembered."""
         place = np.array([allowed.place(params[name]) for name, allowed in self._ranges.items()])[:, None]
         if (near := (np.abs(self._places - place) < RESOLUTION).all(axis=0)).any():
-            return self._numbers[near.argmax()]
+            return self._numbers[int(near.argmax())]
         self._numbers.append(number)
         self._places = np.hstack([self._places, place])
         return None
