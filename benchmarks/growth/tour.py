@@ -9,7 +9,7 @@ import pandas as pd
 from app.grassland import examples as grassland
 from app.irrigation.schemas import EXAMPLE as IRRIGATION
 from benchmarks.growth.site import FIRST_COPY, GRID, LOAD, STATION, TURNS, Size
-from benchmarks.harness import ZONE
+from benchmarks.harness import WEATHER, ZONE
 
 Call = Callable[..., httpx.Response]
 """Takes "METHOD /path", a note if the path does not say enough, and httpx's options."""
@@ -21,7 +21,16 @@ def tour(call: Call, size: Size, turn: int, receiver: str) -> None:
     for part in (_datasets, _jobs, _models, _serving, _domains):
         part(call, size, turn)
     _automation(call, receiver)
-    for path in ("health", "status", "metrics", "example.csv", "recipes", "irrigation/crops"):
+    for path in (
+        "health",
+        "status",
+        "metrics",
+        "example.csv",
+        "examples/station.csv",
+        "examples/station.csv",
+        "recipes",
+        "irrigation/crops",
+    ):
         call(f"GET /{path}")
 
 
@@ -41,6 +50,8 @@ def _datasets(call: Call, size: Size, _: int) -> None:
     weather = size.meters.groupby("series").tail(48)[["timestamp", "series", "temp_mean"]]
     call("PATCH /datasets/meters/forecasts", json=weather.to_dict("list") | {"issued_at": weather.timestamp.iloc[0]})
     call("GET /datasets/meters/forecasts")
+    weather = size.grid.tail(96)[["timestamp", *WEATHER]].to_dict("list")
+    call("PATCH /datasets/grid/forecasts", json=weather | {"issued_at": FORECAST["issued_at"]})
     call("PATCH /datasets/feed/rows", "one row", json=size.feed.tail(1).to_dict("list"))
     call("PATCH /datasets/grid/rows", "one row", json=size.grid.tail(1).to_dict("list"))
     call("PATCH /datasets/station", json={"station": STATION})

@@ -46,7 +46,7 @@ def test_a_refused_call_and_a_failed_job_break_the_page(tmp_path):
         (page := tmp_path / "page.md").write_text(f"# A page\n\n```{language}\n{text}\n```\n")
         reader.follow(page)
 
-    job = '{"dataset": "town", "target": "load", "horizon": 24}'
+    job = '{"dataset": "town", "target": "load", "horizon": 6, "lookback": 24, "window": "P40D"}'
     with Reader(tmp_path) as reader:
         reader.run_sh("KITECAST_MAX_MODEL_MB=1 kitecast serve")
         with pytest.raises(BrokenExampleError, match="model_not_found"):
@@ -56,6 +56,6 @@ def test_a_refused_call_and_a_failed_job_break_the_page(tmp_path):
         follow(
             "sh", "curl -O localhost:8000/example.csv\ncurl localhost:8000/datasets -F name=town -F file=@example.csv"
         )
-        too_large = ', "architectures": ["mlp"], "search": {"ranges": {"hidden": 1024}}}'
+        too_large = ', "architectures": ["mlp"], "search": {"ranges": {"hidden": 1024, "layers": 3}}}'
         with pytest.raises(BrokenExampleError, match=r"A job failed.*model_too_large"):
             follow("json", job.replace("}", too_large))

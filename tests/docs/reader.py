@@ -70,7 +70,7 @@ class Reader(ExitStack):
             "KITECAST_LOG_LEVEL": "WARNING",
         }
         self._variables = dict(self._start_variables)
-        self._server = self._python = None
+        self._server = self._database = self._python = None
         self._running = self.enter_context(ExitStack())
 
     def follow(self, page):
@@ -78,10 +78,12 @@ class Reader(ExitStack):
         for file in filter(Path.is_file, self._folder.iterdir()):
             file.unlink()
         self._variables, self._python = dict(self._start_variables), None
-        for block in examples(page):
+        blocks = examples(page)
+        for block in blocks:
             try:
                 getattr(self, f"run_{block.language}")(self._addressed(block.text))
-                self._await_jobs()
+                if block.language == "json" or block is blocks[-1]:  # Other blocks must do their own waiting.
+                    self._await_jobs()
             except BrokenExampleError as error:
                 raise BrokenExampleError(f"{block.where}\n{block.text}\n{error}") from None
 
