@@ -1,11 +1,12 @@
 """Reading the archive. Scores are worked out when asked for, so they follow every append and correction."""
 
 import math
+from typing import Any
 
 import numpy as np
 import orjson
 import pandas as pd
-from sqlalchemy import Select, exists, func, select
+from sqlalchemy import Row, Select, exists, func, select
 from sqlalchemy.orm import Session
 
 from app.datasets import service as datasets
@@ -27,6 +28,8 @@ from kitecast.series.readings import Outline
 MOST_POINTS, MOST_SAMPLED = 5_000_000, 10_000
 CONTEXT_STEPS = 200
 """Read before the scored steps, to tell a stuck run that began earlier."""
+STORED = [getattr(IssuedForecast, name) for name in ("id", "start", "issued", "lead", "facts", "numbers")]
+"""Plain rows of these load several times quicker than objects."""
 COMPARABLE = ("target", "step", "timezone", "quantiles")
 
 
@@ -152,7 +155,9 @@ def _points(
             )
         query = query.where(IssuedForecast.id.in_(list(sizes)[:: max(stride, len(sizes) // MOST_SAMPLED)]))
     # The last counts. A replay may have hindsight, so it never takes the place of what was issued at the time.
-    rows = sorted(session.scalars(query), key=lambda row: (not row.facts["replay"], row.issued, row.id))
+    rows = sorted(
+        session.execute(query.with_only_columns(*STORED)), key=lambda row: (not row.facts["replay"], row.issued, row.id)
+    )
     return scored_points(contract, [_archived(contract, row) for row in rows], tail)
 
 
@@ -162,7 +167,7 @@ def _sizes(session: Session, contract: Contract, query: Select[IssuedForecast]) 
     return dict(session.execute(query.with_only_columns(IssuedForecast.id, points)).all())
 
 
-def _archived(contract: Contract, row: IssuedForecast) -> Archived:
+def _archived(contract: Contract, row: IssuedForecast | Row[*tuple[Any, ...]]) -> Archived:
     series = row.facts["series"]
     values = np.frombuffer(row.numbers, "<f4").reshape(len(series), -1, 2 + len(contract.quantiles))
     return Archived(np.datetime64(row.start, "s"), row.lead, series, row.facts["degraded"], values)

@@ -13,7 +13,7 @@ from app.db import Database
 from app.jobs.tables import Job, JobStatus
 from app.models.service import production_versions
 from app.models.tables import ModelVersion
-from app.schedules.tables import DriftWatch, Run, Schedule
+from app.schedules.tables import DriftWatch, Run
 from app.system.slots import live_slots
 from app.webhooks.tables import Delivery, DeliveryStatus
 
@@ -39,15 +39,15 @@ def _gauges(session: Session) -> Iterator[GaugeMetricFamily]:
     columns = ModelVersion.id, ModelVersion.name, ModelVersion.number
     serving = session.execute(production_versions().with_only_columns(*columns)).all()
     drifting = set(session.scalars(select(DriftWatch.version_id).where(DriftWatch.since.is_not(None))))
-    ended = select(Run.status).where(Run.schedule_name == Schedule.name, Run.status != "pending")
-    latest_runs = session.execute(select(Schedule.name, ended.order_by(Run.id.desc()).limit(1).scalar_subquery()))
+    latest_runs = select(func.max(Run.id)).where(Run.status != "pending").group_by(Run.schedule_name)
+    runs = session.execute(select(Run.schedule_name, Run.status).where(Run.id.in_(latest_runs)))
 
     yield GaugeMetricFamily("kitecast_worker_slots", "Live worker slots.", len(live_slots(session)))
     yield _gauge("jobs", "Stored jobs.", "status", by_status(Job.status, JobStatus))
     yield _gauge("webhook_deliveries", "Stored messages.", "status", by_status(Delivery.status, DeliveryStatus))
     yield _gauge("model_version", "The version in production.", "model", [(one.name, one.number) for one in serving])
     yield _gauge("model_drifting", "Whether it drifts.", "model", [(one.name, one.id in drifting) for one in serving])
-    failures = [(name, status == "failed") for name, status in latest_runs if status]
+    failures = [(name, status == "failed") for name, status in runs]
     yield _gauge("schedule_failing", "Whether its latest run failed.", "schedule", failures)
 
 

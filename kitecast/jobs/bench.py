@@ -34,6 +34,8 @@ class Bench:
 
     def lesson(self, setup: Setup, cutoff: int) -> Lesson:
         key = (setup.layout.model_dump_json(), setup.method.training.sensor_dropout, cutoff)
+        if self.plan.spec.type == "train" and cutoff in self.plan.cutoffs:  # Its search is over.
+            self._lessons = {one: kept for one, kept in self._lessons.items() if kept.cutoff in self.plan.cutoffs}
         known = self._lessons.pop(key) if key in self._lessons else None
         self._lessons[key] = known or Lesson(
             setup.layout,

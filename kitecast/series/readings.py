@@ -157,6 +157,8 @@ def check_named(option: str, names: Iterable[str], columns: Collection[str]) -> 
 
 def key_ranks(keys: pd.DataFrame) -> Ints:
     """For each row, the place of its key among the distinct keys in order. Equal keys have equal ranks."""
+    if list(keys.columns) == [TIME]:  # Asking for the index brings a stable sort, which is quick on rows in order.
+        return np.unique(keys[TIME].to_numpy(), return_index=True, return_inverse=True)[2]
     return keys.groupby(list(keys.columns), dropna=False).ngroup().to_numpy()
 
 
