@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Callable
 
-from app.errors import UnavailableError
 from app.keys.scopes import Scope
 from app.settings import Settings
+from kitecast.errors import UnavailableError
 
 FULL_BODIES_AT_ONCE = 4
 

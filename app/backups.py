@@ -9,10 +9,9 @@ from pathlib import Path
 from sqlalchemy import inspect, make_url
 
 from app.db import Database
-from app.errors import ConflictError
 from app.migrate import migrate, require_schema, schema_transaction
 from app.settings import Settings
-from kitecast.errors import InputError, KitecastError
+from kitecast.errors import ConflictError, InputError, KitecastError
 
 
 def back_up(settings: Settings, file: Path) -> None:

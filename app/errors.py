@@ -1,19 +1,6 @@
-"""The errors that a service raises. Those that a client also meets by name are defined in kitecast.errors."""
+"""The errors that only the service raises. A client meets them as their base classes."""
 
-from kitecast.errors import AuthError, ConflictError, NotFoundError, UnavailableError
-
-__all__ = [
-    "ConflictError",
-    "ForbiddenError",
-    "NotFoundError",
-    "OverloadedError",
-    "UnauthorizedError",
-    "UnavailableError",
-]
-
-
-class UnauthorizedError(AuthError):
-    status = 401
+from kitecast.errors import AuthError, UnavailableError
 
 
 class ForbiddenError(AuthError):

@@ -12,8 +12,8 @@ from sqlalchemy import Connection, func, select
 from sqlalchemy.exc import OperationalError
 
 from app.db import Database
-from app.errors import UnavailableError
 from app.settings import Settings
+from kitecast.errors import UnavailableError
 
 MIGRATION_LOCK = 0x6B697465
 

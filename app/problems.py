@@ -13,8 +13,7 @@ from pydantic import BaseModel
 from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 
-from app.errors import UnavailableError
-from kitecast.errors import InputError, KitecastError, TooLargeError
+from kitecast.errors import InputError, KitecastError, TooLargeError, UnavailableError
 
 MEDIA_TYPE = "application/problem+json"
 RETRY_AFTER = {"Retry-After": "5"}

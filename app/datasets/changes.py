@@ -21,8 +21,7 @@ from app.datasets.schemas import (
 from app.datasets.service import find_version, load_readings, load_rows, lock_latest, summarize, summary_fields
 from app.datasets.tables import DatasetVersion
 from app.db import Database
-from app.errors import ConflictError
-from kitecast.errors import InputError
+from kitecast.errors import ConflictError, InputError
 from kitecast.series import amend
 from kitecast.series.chunks import pack
 from kitecast.series.export import to_columns

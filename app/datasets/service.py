@@ -12,9 +12,9 @@ from app.datasets import station
 from app.datasets.memory import remembered
 from app.datasets.schemas import Change, DatasetDetail, DatasetSettings, DatasetSummary, StationSettings
 from app.datasets.tables import Dataset, DatasetChunk, DatasetVersion
-from app.errors import ConflictError, NotFoundError
 from app.jobs.tables import Job
 from kitecast.domains.et0.derive import Et0
+from kitecast.errors import ConflictError, NotFoundError
 from kitecast.series.chunks import unpack
 from kitecast.series.findings import Finding
 from kitecast.series.forecasts import issues_of

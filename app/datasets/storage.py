@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 from app.datasets.schemas import Change, DatasetSettings
 from app.datasets.service import load_outlook, load_readings
 from app.datasets.tables import NEVER, Dataset, DatasetChunk, DatasetVersion
-from app.errors import ConflictError
+from kitecast.errors import ConflictError
 from kitecast.series.chunks import CHUNK_ROWS, Chunk, pack
 from kitecast.series.readings import Outline
 

@@ -9,7 +9,6 @@ from sqlalchemy.exc import OperationalError
 
 from app import examples
 from app.dependencies import AppBroker, AppDatabase, AppSettings, ReadSession, WriteSession
-from app.errors import NotFoundError
 from app.jobs import service
 from app.jobs.idempotency import submit_once
 from app.jobs.schemas import JobDetail, JobRequest, JobSummary, Trial
@@ -18,6 +17,7 @@ from app.models.changes import MAY_SHOW_CHANGES
 from app.openapi import prefilled
 from app.paging import Page, Paging
 from app.system.slots import count_slots
+from kitecast.errors import NotFoundError
 from kitecast.jobs import catalog
 from kitecast.types import Json
 

@@ -7,13 +7,14 @@ from sqlalchemy.orm import Session
 from app.broker import Broker
 from app.datasets import service as datasets
 from app.db import Database, utc_now
-from app.errors import ConflictError, NotFoundError, OverloadedError
+from app.errors import OverloadedError
 from app.jobs.queue import expected_seconds, open_tasks
 from app.jobs.schemas import JobRequest, JobSummary
 from app.jobs.tables import UNFINISHED, Artifact, Job, JobStatus, TaskRow
 from app.live.service import with_misses
 from app.system.slots import count_slots
 from app.webhooks.service import ENDINGS, emit
+from kitecast.errors import ConflictError, NotFoundError
 from kitecast.jobs.plan import make_plan
 from kitecast.jobs.rounds import next_round
 from kitecast.jobs.tasks import Task

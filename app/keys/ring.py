@@ -6,9 +6,10 @@ from contextlib import suppress
 from sqlalchemy.exc import DBAPIError
 
 from app.db import Database
-from app.errors import ForbiddenError, UnauthorizedError, UnavailableError
+from app.errors import ForbiddenError
 from app.keys import service
 from app.keys.scopes import Scope
+from kitecast.errors import AuthError, UnavailableError
 
 REFRESH_S = 0.5
 """How late a revocation can show."""
@@ -41,13 +42,13 @@ class KeyRing:
         scheme, _, secret = authorization.partition(" ")
         if scheme.lower() != "bearer":
             remedy = "Send `Authorization: Bearer KEY`. `kitecast keys create NAME` makes one."
-            raise UnauthorizedError("key_required", f"This server needs a key. {remedy}")
+            raise AuthError("key_required", f"This server needs a key. {remedy}")
         digest = service.digest(secret.strip())
         if digest not in (self._scopes or {}):
             await self._refresh()  # It may be a moment old.
         scope = (self._scopes or {}).get(digest)
         if scope is None:
-            raise UnauthorizedError("key_invalid", "The key is unknown or revoked. See `kitecast keys list`.")
+            raise AuthError("key_invalid", "The key is unknown or revoked. See `kitecast keys list`.")
         if not scope.includes(needed):
             raise ForbiddenError("scope_too_narrow", f"This call needs a key of scope `{needed}`, not `{scope}`.")
 

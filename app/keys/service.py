@@ -6,11 +6,10 @@ from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from app.db import utc_now
-from app.errors import ConflictError, NotFoundError
 from app.keys.scopes import Scope
 from app.keys.tables import ApiKey
 from app.names import NAME
-from kitecast.errors import InputError
+from kitecast.errors import ConflictError, InputError, NotFoundError
 
 
 def digest(secret: str) -> str:

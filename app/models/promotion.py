@@ -7,10 +7,10 @@ from sqlalchemy.orm import Session
 
 from app.datasets.service import load_panel
 from app.db import Database
-from app.errors import NotFoundError
 from app.jobs.schemas import JobRequest
 from app.models import service
 from app.models.tables import ModelVersion
+from kitecast.errors import NotFoundError
 from kitecast.inference import Predictor
 from kitecast.inference.contract import Contract
 from kitecast.jobs.spec import JobSpec

@@ -2,12 +2,11 @@ from sqlalchemy import Select, delete, select
 from sqlalchemy.orm import Session, selectinload
 
 from app.db import insert_if_absent
-from app.errors import ConflictError, NotFoundError
 from app.models.schemas import PromotionSummary
 from app.models.tables import Alias, Cause, Model, ModelVersion, Promotion
 from app.schedules.tables import Schedule
 from app.webhooks.service import emit
-from kitecast.errors import InputError
+from kitecast.errors import ConflictError, InputError, NotFoundError
 
 PRODUCTION = "production"
 """The alias that a bare model name means."""

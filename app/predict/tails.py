@@ -12,8 +12,8 @@ from sqlalchemy.orm import Session
 from app.datasets import service as datasets
 from app.datasets.tables import Dataset, DatasetChunk, DatasetVersion
 from app.db import Database
-from app.errors import NotFoundError
 from app.models.tables import ModelVersion
+from kitecast.errors import NotFoundError
 from kitecast.inference.contract import Contract
 from kitecast.live.tail import Tail, make_tail
 from kitecast.series.chunks import unpack

@@ -11,7 +11,6 @@ from starlette.datastructures import State
 from app.datasets import service as datasets
 from app.datasets.tables import Dataset, DatasetVersion
 from app.db import Database
-from app.errors import NotFoundError
 from app.live import service as live
 from app.live.schemas import Status
 from app.models import service as models
@@ -20,6 +19,7 @@ from app.schedules import service
 from app.schedules.schemas import ScheduleDefinition
 from app.schedules.tables import DriftWatch, Run, Schedule
 from app.webhooks.service import emit
+from kitecast.errors import NotFoundError
 
 REST_PER_LOOK = 4
 """In its own lengths, so that a thousand models with new data leave most of the interpreter to /predict."""

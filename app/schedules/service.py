@@ -4,13 +4,12 @@ from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
 from app.db import Database, database_time, insert_if_absent
-from app.errors import NotFoundError
 from app.models import service as models
 from app.schedules import forecasting, retraining
 from app.schedules.cron import next_firing
 from app.schedules.schemas import ScheduleRequest
 from app.schedules.tables import Run, Schedule, Trigger
-from kitecast.errors import InputError
+from kitecast.errors import InputError, NotFoundError
 
 
 def put(database: Database, name: str, request: ScheduleRequest) -> Schedule:

@@ -4,11 +4,11 @@ from fastapi import APIRouter, Path, Response
 
 from app import examples
 from app.dependencies import AppBroker, AppDatabase
-from app.errors import NotFoundError
 from app.openapi import prefilled
 from app.problems import RETRY_AFTER
 from app.system import example_files, service
 from app.system.schemas import Health, Status
+from kitecast.errors import NotFoundError
 
 router = APIRouter(tags=["system"])
 

@@ -7,8 +7,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.db import Database, database_time
-from app.errors import UnavailableError
 from app.system.tables import DeviceKind, SlotRow, kind_of
+from kitecast.errors import UnavailableError
 
 
 def live_slots(session: Session) -> list[SlotRow]:

@@ -6,11 +6,11 @@ from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
 from app.db import utc_now
-from app.errors import ConflictError, NotFoundError
 from app.settings import Settings
 from app.webhooks.schemas import WebhookRequest
 from app.webhooks.tables import Delivery, EventType, Webhook
 from app.webhooks.targets import allowed_url
+from kitecast.errors import ConflictError, NotFoundError
 from kitecast.types import Json
 
 KEY_BYTES = 32

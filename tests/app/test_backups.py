@@ -8,13 +8,12 @@ from sqlalchemy import select
 from app.api import create_app
 from app.backups import back_up, restore
 from app.db import Base, Database
-from app.errors import ConflictError, UnavailableError
 from app.keys import service as keys
 from app.keys.scopes import Scope
 from app.migrate import migrate, migrated, require_current_schema
 from app.models import service as models
 from app.models.tables import ModelVersion
-from kitecast.errors import InputError
+from kitecast.errors import ConflictError, InputError, UnavailableError
 from tests.support.jobs import ok, submit, upload
 from tests.support.tiny_model import contract, model_file, request_for
 

@@ -7,8 +7,8 @@ from alembic.runtime.migration import MigrationContext
 from sqlalchemy import Column, Integer, text
 
 from app.db import Base, Database, UtcDateTime, utc_now
-from app.errors import UnavailableError
 from app.migrate import migrate, require_current_schema, schema_transaction
+from kitecast.errors import UnavailableError
 from tests.support.processes import run_kitecast
 
 

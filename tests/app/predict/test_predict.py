@@ -6,10 +6,10 @@ from itertools import count
 import pytest
 from sqlalchemy import event
 
-from app.errors import NotFoundError
 from app.models import service as models
 from app.models.tables import ModelVersion
 from app.predict import cache
+from kitecast.errors import NotFoundError
 from kitecast.inference import Predictor
 from tests.support.backends import wait_for
 from tests.support.jobs import ok, refusal
