@@ -21,16 +21,7 @@ def tour(call: Call, size: Size, turn: int, receiver: str) -> None:
     for part in (_datasets, _jobs, _models, _serving, _domains):
         part(call, size, turn)
     _automation(call, receiver)
-    for path in (
-        "health",
-        "status",
-        "metrics",
-        "example.csv",
-        "examples/station.csv",
-        "examples/station.csv",
-        "recipes",
-        "irrigation/crops",
-    ):
+    for path in ("health", "status", "metrics", "example.csv", "examples/station.csv", "recipes", "irrigation/crops"):
         call(f"GET /{path}")
 
 
