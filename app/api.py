@@ -25,6 +25,7 @@ from app.models.changes import Changes
 from app.oip import routes as oip
 from app.openapi import DESCRIPTION, amend_document
 from app.predict import routes as predict
+from app.predict.shortcut import Shortcut
 from app.problems import PROBLEM_RESPONSES, handle_errors
 from app.runoff import routes as runoff
 from app.schedules import routes as schedules
@@ -70,12 +71,12 @@ def create_app(settings: Settings) -> FastAPI:
     app.state.keys = KeyRing(app.state.database)
     app.state.model_changes = Changes()
     app.state.is_stopping = lambda: False  # A server replaces it, so that event streams end when it stops.
+    app.add_middleware(Shortcut, api=app)
     app.add_middleware(Guard, settings=settings, keys=app.state.keys)
     metrics.instrument(app)
     handle_errors(app)
     for router in ROUTERS:
         app.include_router(router)
-    app.router.routes.insert(0, predict.SHORTCUT)
     add_console(app)
     amend_document(app)
     return app

@@ -2,7 +2,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from fastapi import APIRouter, FastAPI, Request, Response
-from starlette.routing import Route
 
 from app.live.archive import Archive
 from app.predict.cache import ModelCache
@@ -37,10 +36,11 @@ async def predict(request: Request) -> Response:
 
     Without `history`, they are read from the model's dataset. `Accept: text/csv` gives the reply as a table.
     """
-    render, media_type = (to_csv, CSV) if CSV in request.headers.get("accept", "").lower() else (to_json, JSON)
-    reply = await request.app.state.forecaster.predict(await request.body(), from_json, render)
+    reply, media_type = await answer(request.app, await request.body(), request.headers.get("accept", ""))
     return Response(reply, media_type=media_type)
 
 
-SHORTCUT = Route("/predict", predict, methods=["POST"], include_in_schema=False)
-"""Tried before all other routes, and spared FastAPI's dependency machinery. The route above documents it."""
+async def answer(app: FastAPI, body: bytes, accept: str) -> tuple[bytes, str]:
+    """The reply and its media type."""
+    render, media_type = (to_csv, f"{CSV}; charset=utf-8") if CSV in accept.lower() else (to_json, JSON)
+    return await app.state.forecaster.predict(body, from_json, render), media_type

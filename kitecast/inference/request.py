@@ -25,9 +25,9 @@ class Request(Record):
     Without `history`, any of them, to override what is stored."""
     horizon: int | None = Field(None, ge=1)
     """Steps to forecast. By default as many as `future` covers, or else the contract's `horizon`."""
-    thresholds: list[Threshold] = Field(default_factory=list, max_length=20)
+    thresholds: list[Threshold] = Field(default_factory=list, max_length=20, json_schema_extra={"default": []})
     """Values of the target. The reply gives the probability that each is exceeded, at each step."""
-    accept_scale: list[str] = Field(default_factory=list, max_length=200)
+    accept_scale: list[str] = Field(default_factory=list, max_length=200, json_schema_extra={"default": []})
     """Columns whose scale is meant, however far it is from training."""
 
     day: str | None = None
