@@ -28,8 +28,8 @@ def api(client, settings, monkeypatch, tmp_path):
         yield api
 
 
-def run(*arguments, code=0):
-    result = CliRunner().invoke(cli, arguments, catch_exceptions=False)
+def run(*arguments, code=0, answer=None):
+    result = CliRunner().invoke(cli, arguments, input=answer, catch_exceptions=False)
     assert result.exit_code == code, result.output
     return result
 
@@ -91,6 +91,18 @@ def test_jobs_and_versions(client, site, tmp_path):
     assert run("download", "site@2").stdout == "site-2.onnx\n"
     assert (tmp_path / "site-2.onnx").read_bytes() == client.get("/models/site@2/onnx").content
     run("versions", "other", code=4)
+
+
+def test_deleting_asks_first(site):
+    site.upload(rows())
+    site.model()
+    site.model()
+    assert "with all its versions?" in run("delete", "model", "site", code=1).stderr
+    run("delete", "model", "site@2", answer="y")
+    assert [one["version"] for one in as_json("versions", "site")] == [1]
+    assert as_json("delete", "dataset", "site", "--yes") == {"deleted": "site"}
+    assert as_json("datasets") == []
+    run("delete", "job", "7", "--yes", code=4)
 
 
 def test_status_says_when_jobs_cannot_run_or_the_server_is_away(api, monkeypatch):
