@@ -40,4 +40,4 @@ def warn_of_forecast(reply: dict[str, Any]) -> None:
 def warn_of_job(job: dict[str, Any]) -> None:
     warn(job["result"].get("warnings", ()))
     if job["promoted"] is False and job["request"].get("promote", True):
-        warn([f"{job['model']} still serves its earlier version, not {job['version']}. {job['promotion']}"])
+        warn([job["promotion"]])

@@ -35,7 +35,7 @@ def test_from_an_old_file_to_a_forecast_through_a_dropped_stream_and_a_restart(o
 
     again = own.submit("town", **LINEAR)
     work_off(client.app)
-    with pytest.warns(KitecastWarning, match="still serves its earlier version"):
+    with pytest.warns(KitecastWarning, match="still serves version 1"):
         own.wait(again["id"])
 
 
