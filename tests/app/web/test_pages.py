@@ -110,6 +110,8 @@ def test_an_et0_forecast_gives_the_irrigation_demand(page, add_model):
     )
     page.goto("/#/models/farm")
     page.get_by_label("Planting date").fill("2025-04-01")
+    expect(page.get_by_label("Depletion (mm)")).to_be_empty()
+    page.get_by_label("Depletion (mm)").fill("0")
     press(page, "Work out the demand")
     # Six days of 6 mm, at maize's mid-season Kc of 1.2.
     expect(page.locator(".figures")).to_contain_text("Crop demand43.2 mm")

@@ -42,7 +42,8 @@ export async function call(url, { method, body, headers = {} } = {}) {
   }
   const reply = await fetch(url, { method, body, headers, signal, cache: "no-store" }).catch(() => {
     signal.throwIfAborted();
-    throw new Problem({ code: "unreachable", detail: "The server does not answer." });
+    const doubt = method ? " If this was a change, it may have been made: look before you try again." : "";
+    throw new Problem({ code: "unreachable", detail: `The server does not answer.${doubt}` });
   });
   const type = reply.headers.get("Content-Type");
   // GET /status still describes the service when it is a 503.

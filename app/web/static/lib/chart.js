@@ -11,7 +11,11 @@ let loading;
 const plotly = () =>
   (loading ??= new Promise((resolve, reject) => {
     const onload = () => resolve(window.Plotly);
-    document.head.append(el.script({ src: "console/plotly.min.js", onload, onerror: reject }));
+    function onerror() {
+      loading = null; // The next chart tries again.
+      reject(new Error("The chart library could not be loaded."));
+    }
+    document.head.append(el.script({ src: "console/plotly.min.js", onload, onerror }));
   }));
 
 /** Plotly reads tags in names and titles. Users' text never goes into a hover template, which it reads too. */

@@ -24,10 +24,11 @@ export function curlCard({ contract }, request) {
     copied.textContent = document.execCommand("copy") ? "Copied." : "Selected. Copy it with the keyboard.";
   }
 
+  const columns = (names) => ["timestamp", ...(contract.series.length ? ["series"] : []), ...names].join(", ");
   const future = contract.future_columns.length > 0 && [
-    ", and ",
+    "; and ",
     el.code("future"),
-    ` with ${contract.future_columns.join(", ")}`,
+    ` with ${columns(contract.future_columns)}`,
   ];
   return card(
     "Call it",
@@ -36,7 +37,7 @@ export function curlCard({ contract }, request) {
     note(
       key.get() && ["Set ", el.code("KITECAST_KEY"), " to your key first. "],
       ["To forecast from readings of your own, send ", el.code("model"), " and ", el.code("history")],
-      [` with ${steps(contract.step, contract.lookback)} of ${contract.history_columns.join(", ")}`, future, "."],
+      [` with ${steps(contract.step, contract.lookback)} of ${columns(contract.history_columns)}`, future, "."],
     ),
   );
 }

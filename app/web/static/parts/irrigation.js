@@ -12,7 +12,7 @@ import { card, figures, listNotice, note } from "../lib/widgets.js";
 const NUMBERS = {
   area_ha: ["Area (ha)", 1],
   available_water_mm_per_m: ["Available water (mm/m)", 140, "About 70 in sand, and 180 in clay."],
-  depletion_mm: ["Depletion (mm)", 0, "What the root zone lacks on the first morning."],
+  depletion_mm: ["Depletion (mm)", null, "What the root zone lacks on the first morning: 0 after a soaking."],
   efficiency: ["Efficiency", 0.8, "The share that reaches the roots."],
 };
 
@@ -50,6 +50,7 @@ export async function irrigationCard(forecast) {
     const fields = [{ name: "field", crop: crop.value, planting_date: planted.value, ...given }];
     const reply = await send("POST", "irrigation", {
       et0_forecast: forecast,
+      rain_forecast: forecast.timestamp.map(() => 0),
       quantile: quantile.value || null,
       fields,
     });

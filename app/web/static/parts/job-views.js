@@ -1,9 +1,10 @@
 // A job's progress, and its result.
 
+import { path } from "../lib/api.js";
 import { el } from "../lib/dom.js";
 import { duration, percent, sentence } from "../lib/format.js";
 import { table } from "../lib/tables.js";
-import { badge, bar, card, listNotice, message, note, notice } from "../lib/widgets.js";
+import { badge, bar, card, link, listNotice, message, note, notice } from "../lib/widgets.js";
 import { SCORE_COLUMNS, headlineScores, reportView } from "./report.js";
 
 export function progressView(job) {
@@ -24,6 +25,7 @@ export function progressView(job) {
         job.promoted ? "good" : "info",
         `Version ${job.version} of ${job.model} ${job.promoted ? "went" : "did not go"} into production`,
         el.p(job.promotion),
+        !job.promoted && link(path`models/${job.model}/versions`, "Compare and promote versions"),
       ),
   );
 }

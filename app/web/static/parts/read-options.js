@@ -68,7 +68,7 @@ const hint = (schema) => [
 
 function control(name, schema) {
   const kind = kindOf(schema);
-  if (kind.enum) return select({ name }, [["", "From the file"], ...kind.enum]);
+  if (kind.enum) return select({ name }, [["", "Not set"], ...kind.enum]);
   if (kind.type === "array") return el.textarea({ name, rows: 1 });
   return el.input({ name, list: name.endsWith("timezone") && "zones", autocomplete: "off", spellcheck: "false" });
 }

@@ -23,7 +23,7 @@ export function trialsView({ id, request }) {
     ["Status", (trial) => badge(trial.status)],
     figure("Error", "score"),
     figure("Time", "seconds", duration),
-    ["Hyperparameters", (trial) => note(trial.error ?? settings(trial.params)), "prose"],
+    ["Hyperparameters", (trial) => note(trial.error ?? settings(trial.params)), "prose settings"],
   ]);
   const curve = plot("The validation error of each trial, and the best so far");
   const convergence = el.div(empty("No trial has a score yet."));
