@@ -7,6 +7,8 @@ import io
 import itertools
 import statistics
 from collections.abc import Callable
+from contextlib import closing
+from http.client import HTTPConnection
 
 import httpx
 import numpy as np
@@ -30,6 +32,16 @@ def parquet(rows: pd.DataFrame) -> bytes:
     return file.getvalue()
 
 
+def post(url: httpx.URL, body: bytes) -> None:
+    """httpx takes longer to send a large body than the server takes to read it."""
+    with closing(HTTPConnection(url.host, url.port)) as connection:
+        connection.request("POST", "/predict", body)
+        reply = connection.getresponse()
+        text = reply.read()
+        if reply.status != 200:
+            raise SystemExit(f"POST /predict: {text[:500]!r}")
+
+
 def measure(http: httpx.Client, count: int, budget: int) -> list[list[str]]:
     rows, origin = meters(count), DAYS * DAY
     job = {"dataset": "meters", "kind": "load", "target": "load", "horizon": DAY, "lookback": LOOKBACK}
@@ -43,7 +55,7 @@ def measure(http: httpx.Client, count: int, budget: int) -> list[list[str]]:
     steps = itertools.count()
 
     def predict(body: bytes) -> float:
-        return milliseconds(lambda: checked(http.post("/predict", content=body)))
+        return milliseconds(lambda: post(http.base_url, body))
 
     def stored(step: int) -> float:
         return predict(orjson.dumps({"model": "meters", "issued_at": stamps[step]}))
