@@ -17,7 +17,7 @@ from starlette.datastructures import State
 from app.db import Database, insert_if_absent, utc_now
 from app.live.tables import IssuedForecast
 from app.models.tables import ModelVersion
-from kitecast.inference.request import Request
+from kitecast.inference.request import END, Request
 from kitecast.live.fallback import trusted
 from kitecast.live.issuing import Issued
 from kitecast.live.naive import naive_forecast
@@ -39,8 +39,8 @@ class Source(NamedTuple):
 
 
 def belongs(request: Request, issued: Issued) -> bool:
-    """A what-if does not, and neither does a replay of steps that the model was trained on."""
-    return request.archive and request.future is None and not issued.is_learned
+    """Not a what-if, one that may have read later weather, or a replay of steps that the model was trained on."""
+    return request.archive and request.future is None and request.issued_at != END and not issued.is_learned
 
 
 def store(session: Session, forecasts: Sequence[tuple[Source, Issued]]) -> None:

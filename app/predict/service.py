@@ -10,12 +10,13 @@ from app.db import Database
 from app.live import archive
 from app.predict.cache import Loaded, ModelCache, read_model, read_version
 from app.predict.schemas import PredictRequest
-from app.predict.tails import LatestVersions, Span, Stretch, read_stretch
+from app.predict.tails import LatestVersions, Span, Stretch, read_stretch, read_until
 from kitecast.errors import NoForecastError
 from kitecast.inference import Predictor
 from kitecast.inference.body import read_body
+from kitecast.inference.request import END
 from kitecast.live.issuing import issue
-from kitecast.live.timing import issue_time, needed_span
+from kitecast.live.timing import end_time, issue_time, needed_span
 from kitecast.types import Json
 
 # Handing work to a thread costs a good part of a usual forecast, so only what would hold up other requests goes there.
@@ -53,7 +54,10 @@ class Forecaster:
     async def _answer_from_store(
         self, model: Loaded, request: PredictRequest, render: Callable[[Json], bytes], *, is_large: bool
     ) -> bytes:
-        moment = issue_time(model.contract, request)
+        if request.issued_at == END:
+            moment = await run_in_threadpool(self._end_time, model, request)
+        else:
+            moment = issue_time(model.contract, request)
         span, latest = needed_span(model.contract, request, moment), await self._latest.of(model.version.dataset)
         stretch = model.current(latest, span) or await self._read_stretch(model, latest, span)
         # A request for a few series says little about how long one for all of them takes.
@@ -67,6 +71,11 @@ class Forecaster:
             # Once the reply is on its way, and before any other request is read.
             asyncio.get_running_loop().call_soon(self._archive.add, _source(model, stretch), issued)
         return body
+
+    def _end_time(self, model: Loaded, request: PredictRequest) -> int:
+        with self._database.read() as session:
+            until = read_until(session, model.version.dataset, model.contract, request.series)
+        return end_time(model.contract, request, until)
 
     async def _read_stretch(self, model: Loaded, latest: int | None, span: Span) -> Stretch:
         def read() -> Stretch:

@@ -15,11 +15,12 @@ from app.db import Database
 from app.models.tables import ModelVersion
 from kitecast.errors import NotFoundError
 from kitecast.inference.contract import Contract
-from kitecast.live.tail import Tail, make_tail
+from kitecast.live.tail import Tail, check_fits, make_tail
 from kitecast.series.chunks import unpack
 from kitecast.series.readings import Outline, Readings
 
 Span = tuple[int, int]
+RECENT_STEPS = 1000
 LATEST_VERSION = (
     select(DatasetVersion.id)
     .where(DatasetVersion.dataset_id == select(Dataset.id).where(Dataset.name == bindparam("name")).scalar_subquery())
@@ -75,11 +76,7 @@ class LatestVersions:
 def read_stretch(
     session: Session, model_id: int, dataset: str, contract: Contract, span: Span, known: Stretch | None = None
 ) -> Stretch:
-    try:
-        latest = datasets.find_version(session, dataset)
-    except NotFoundError as error:
-        detail = f"The model's dataset {dataset!r} was deleted. Upload it again, or send `history`."
-        raise NotFoundError(error.code, detail) from None
+    latest = _latest_version(session, dataset)
     outline, notes = Outline(**latest.outline), []
     trained_at = session.scalar(select(ModelVersion.created_at).where(ModelVersion.id == model_id))
     if trained_at and trained_at < latest.dataset.created_at:
@@ -93,6 +90,29 @@ def read_stretch(
         tail = make_tail(contract, outline, _read(session, latest, span), _read(session, latest, span, forecasts=True))
     tail = replace(tail, warnings=[*tail.warnings, *notes])
     return Stretch(latest.dataset_id, latest.id, latest.number, span, outline.columns, tail)
+
+
+def read_until(session: Session, dataset: str, contract: Contract, series: list[str] | None) -> str:
+    """The end of the last step that has a reading of the target, in any of `series`."""
+    latest = _latest_version(session, dataset)
+    outline = Outline(**latest.outline)
+    check_fits(contract, outline)
+    grid, (first, last) = outline.grid, outline.span
+    for start in (grid.times(last, 1, -RECENT_STEPS)[0], first):
+        rows = datasets.load_rows(session, latest, (start, last))
+        rows = rows.of_series(series or contract.series) if contract.series else rows
+        if contract.target in rows.frame and len(read := rows.times[rows.frame[contract.target].notna()]):
+            last = read[-1]
+            break
+    return grid.format_moments(grid.times(last, 1, 1))[0]
+
+
+def _latest_version(session: Session, dataset: str) -> DatasetVersion:
+    try:
+        return datasets.find_version(session, dataset)
+    except NotFoundError as error:
+        detail = f"The model's dataset {dataset!r} was deleted. Upload it again, or send `history`."
+        raise NotFoundError(error.code, detail) from None
 
 
 def _amended(session: Session, latest: DatasetVersion, contract: Contract, known: Stretch) -> Tail:

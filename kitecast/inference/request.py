@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field, ValidationError
 from kitecast.errors import InputError
 from kitecast.types import Record
 
+END = "end"
 WITHOUT_HISTORY = frozenset({"day", "issued_at", "series", "fallback", "max_staleness", "archive"})
 Threshold = Annotated[int, Field(gt=-(2**63), lt=2**63)] | Annotated[float, Field(allow_inf_nan=False)]
 
@@ -33,7 +34,8 @@ class Request(Record):
     day: str | None = None
     """`tomorrow` or a date: forecast all of that local day. A model with a `gate` forecasts tomorrow by default."""
     issued_at: str | None = None
-    """ISO 8601. Forecast as of then, from no reading that was due and no weather issued later. By default now."""
+    """ISO 8601. Forecast as of then, from no reading that was due and no weather issued later. By default now.
+    `end` is as of the dataset's last reading, with whatever weather is stored."""
     series: list[str] | None = Field(None, min_length=1)
     """By default all that the model knows."""
     fallback: bool = True
@@ -42,6 +44,11 @@ class Request(Record):
     """A duration. An older last reading is a 503. By default P7D, or three steps if that is longer."""
     archive: bool = True
     """False keeps the forecast out of the archive and the live scores."""
+
+    @property
+    def is_replay(self) -> bool:
+        """Whether only what was known at `issued_at` may be read."""
+        return self.issued_at not in (None, END)
 
     @classmethod
     def read(cls, request: object) -> Self:

@@ -75,7 +75,7 @@ def _troubles(
             "too_stale",
             f"{contract.target!r}{in_series(ids)} has had no usable reading {when}, and the dataset ends at "
             f"{tail.grid.format(np.array([tail.dataset_end]))[0]}. Append readings, "
-            f"{'name the other `series`, ' if ids else ''}raise `max_staleness`, or replay with `issued_at`.",
+            f"{'name the other `series`, ' if ids else ''}raise `max_staleness`, or set `issued_at` to 'end'.",
         )
     troubles = []
     if (stuck := usable < read).any():

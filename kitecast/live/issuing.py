@@ -9,7 +9,7 @@ from kitecast.errors import InputError, NoForecastError
 from kitecast.inference import Predictor
 from kitecast.inference.contract import Contract
 from kitecast.inference.reply import Outputs, make_reply
-from kitecast.inference.request import Request
+from kitecast.inference.request import END, Request
 from kitecast.inference.table import MATERIAL_SHARE
 from kitecast.inference.window import Readings, Window
 from kitecast.inference.wording import in_series, listed
@@ -41,7 +41,10 @@ class Issued(NamedTuple):
 def issue(contract: Contract, predictor: Predictor | None, tail: Tail, request: Request, moment: int) -> Issued:
     """`predictor` is None if the model's file cannot be loaded."""
     first, last = needed_span(contract, request, moment)
-    tail = tail.between(first, metered_until(contract, moment) if request.issued_at else last).as_inputs(contract)
+    tail = tail.between(first, metered_until(contract, moment) if request.is_replay else last).as_inputs(contract)
+    if request.issued_at == END:  # Readings after a gate's closure are left out, but not the weather beside them.
+        tail = replace(tail, values=tail.values.copy())
+        tail.values[:, 0, max(tail.position(metered_until(contract, moment)), 0) :] = np.nan
     if contract.derived:
         # What is derived from weather that was appended ahead of time is no reading.
         tail.values[:, contract.input_columns.index(contract.derived.column), max(tail.position(moment), 0) :] = np.nan
@@ -71,8 +74,7 @@ def issue(contract: Contract, predictor: Predictor | None, tail: Tail, request: 
         "issued_at": moment_stamp(contract.grid, moment),
         "last_reading": window.stamps(meters.newest - steps.end, 1)[0],
     }
-    is_replay = bool(request.issued_at)
-    return Issued(reply, moment, is_replay, start, is_learned, contract, series, steps, outputs, meters.target)
+    return Issued(reply, moment, request.is_replay, start, is_learned, contract, series, steps, outputs, meters.target)
 
 
 def _explained(window: Window, best: Best, troubles: list[Trouble]) -> tuple[Outputs, list[Json]]:
@@ -108,7 +110,7 @@ def _window(
         # While a meter is out, the weather of the steps that it missed comes from the forecasts too.
         missed = min(max(steps.end - newest, 0), contract.lookback)
         span = range(steps.end + 1 - missed, steps.last + 1)
-        known = known_ahead(contract, tail, series, span, moment, is_replay=bool(request.issued_at))
+        known = known_ahead(contract, tail, series, span, moment, is_replay=request.is_replay)
         if missed:
             values[:, 1 : 1 + len(columns), -missed:], known = known[..., :missed], known[..., missed:]
         future = Readings("future", columns, known, 1)

@@ -49,6 +49,23 @@ def issue_time(contract: Contract, request: Request) -> int:
     return moment
 
 
+def end_time(contract: Contract, request: Request, read_until: str) -> int:
+    """When the readings up to a stamp had arrived. For a gate's day, the last closure up to then."""
+    grid, gate = contract.grid, contract.gate
+    arrived = grid.parse_seconds([read_until])[0] + (gate.delay_s if gate else 0)
+    if contract.derived:  # Weather that was appended ahead of time is no reading.
+        arrived = min(arrived, issue_time(contract, Request()))
+    if gate is None or request.horizon:
+        return arrived
+
+    def clock(moment: int) -> int:
+        return int(grid.local(np.array([moment], "M8[s]"))[0].astype(int))
+
+    since = (clock(arrived) - gate.at_s) % DAY_S
+    clock_change = clock(arrived) - clock(arrived - since) - since
+    return min(arrived - since + clock_change, arrived)
+
+
 def moment_stamp(grid: Grid, moment: int) -> str:
     """`Grid.format_moments` for one."""
     if grid.timezone and grid.is_zoned:
