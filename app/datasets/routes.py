@@ -34,7 +34,7 @@ from app.names import Name
 from app.paging import Page, Paging
 from app.problems import invalid_request
 from kitecast.errors import InputError
-from kitecast.series.export import to_columns, to_csv
+from kitecast.series.export import PARQUET, to_columns, to_csv, to_parquet
 from kitecast.series.readings import Outline
 from kitecast.types import Json
 
@@ -107,7 +107,7 @@ def list_dataset_versions(session: ReadSession, name: Name, paging: Paging) -> P
     return paging.of(session, query.order_by(DatasetVersion.number.desc()), describe)
 
 
-@router.get("/{name}/rows", responses={200: {"content": {"text/csv": {}}}})
+@router.get("/{name}/rows", responses={200: {"content": {"text/csv": {}, PARQUET: {}}}})
 def get_rows(
     session: ReadSession,
     name: Name,
@@ -120,13 +120,15 @@ def get_rows(
     offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
     accept: Annotated[str, Header(include_in_schema=False)] = "",
 ) -> Response:
-    """A page of JSON columns, with `X-Total-Count` and a `Link` to the next. With `Accept: text/csv`, all of them."""
+    """A page of JSON columns, with `X-Total-Count` and a `Link` to the next. As CSV or Parquet, all the rows."""
     found = service.find_version(session, name, version)
     outline = Outline(**found.outline)
     outline.check_series(series or ())
     selection = Selection(service.parse_span(outline.grid, start, end), tuple(series or ()))
     if "text/csv" in accept.lower():
         return StreamingResponse(to_csv(selection.rows(session, found)), media_type="text/csv")
+    if PARQUET in accept.lower():
+        return Response(to_parquet(selection.rows(session, found)), media_type=PARQUET)
     rows, total = selection.page(session, found, offset, limit)
     headers = {"X-Total-Count": str(total)}
     if offset + limit < total:

@@ -11,10 +11,10 @@ from app.models.schemas import AliasTarget, HoldoutPage, PromotionSummary, Versi
 from app.names import Name, Ref
 from app.openapi import prefilled
 from app.paging import Page, Paging
+from kitecast.series.export import PARQUET
 from kitecast.types import Json
 
 BINARY = "application/octet-stream"
-PARQUET = "application/vnd.apache.parquet"
 
 router = APIRouter(prefix="/models", tags=["models"], dependencies=[MAY_SHOW_CHANGES])
 

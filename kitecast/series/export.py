@@ -1,4 +1,4 @@
-"""Readings as CSV and as JSON columns."""
+"""Readings as CSV, Parquet and JSON columns."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from kitecast.series.readings import ISSUED, TIME, Readings
 
+PARQUET = "application/vnd.apache.parquet"
 BATCH_ROWS = 8192
 TEXT = (pa.string(), pa.large_string())
 
@@ -22,6 +23,14 @@ def to_csv(readings: Readings) -> Iterator[bytes]:
     yield csv_header(readings.frame.columns)
     for start in range(0, len(readings), BATCH_ROWS):
         yield csv_rows(_table(readings.take(slice(start, start + BATCH_ROWS))))
+
+
+def to_parquet(readings: Readings) -> bytes:
+    """Times are in the site's zone. Dates and wall-clock times have none."""
+    grid, frame = readings.grid, readings.frame
+    if grid.is_zoned:
+        frame = frame.assign(**{TIME: frame[TIME].dt.tz_localize("UTC").dt.tz_convert(grid.timezone)})
+    return frame.to_parquet(index=False)
 
 
 def csv_header(names: Iterable[str]) -> bytes:
