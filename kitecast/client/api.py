@@ -1,21 +1,30 @@
-"""The client itself. Its calls are in a module for each resource."""
+"""The client's calls. A `ref` is `name`, `name@3` or `name@alias`."""
 
 from __future__ import annotations
 
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
+from uuid import uuid4
 
-from kitecast.client.forecasts import ForecastCalls
-from kitecast.client.jobs import JobCalls
-from kitecast.client.link import Link, json_of
+from kitecast.client import uploads
+from kitecast.client.errors import job_failed
+from kitecast.client.forecasts import Forecaster
+from kitecast.client.link import Link, json_of, path_of
+from kitecast.client.notices import warn_of_job
 
 if TYPE_CHECKING:
+    import pandas as pd
+
+    from kitecast.client.inputs import Table
+    from kitecast.client.uploads import Rows
     from kitecast.types import Json
 
 DEFAULT_URL = "http://127.0.0.1:8000"
+AS_PARQUET = {"Accept": "application/vnd.apache.parquet"}
 
 
-class Client(JobCalls, ForecastCalls):
+class Client:
     def __init__(
         self,
         url: str | None = None,
@@ -33,6 +42,7 @@ class Client(JobCalls, ForecastCalls):
         url = url or os.environ.get("KITECAST_URL") or DEFAULT_URL
         key = os.environ.get("KITECAST_KEY", "") if key is None else key
         self._link = Link(url, key.strip(), timeout_s=timeout_s, retry_s=retry_s, use_proxy=use_proxy)
+        self._forecaster = Forecaster(self._link)
 
     def __enter__(self) -> Self:
         return self
@@ -45,7 +55,7 @@ class Client(JobCalls, ForecastCalls):
 
     def status(self) -> Json:
         """The database, the broker, the workers and the queue, as they are now: this is never tried again."""
-        return dict(self._link.call("GET", "/status", retry_s=0))
+        return self._link.call("GET", "/status", retry_s=0)
 
     def request(self, method: str, path: str, **options: Any) -> Any:
         """Any call of the API, with httpx's `json`, `params`, `data`, `files` and `headers`.
@@ -53,4 +63,166 @@ class Client(JobCalls, ForecastCalls):
         Gives the reply's JSON, its bytes if it is of another type, or None if it is empty.
         """
         reply = self._link.send(method.upper(), path, **options)
-        return json_of(reply) if "json" in reply.headers.get("content-type", "") else reply.content or None
+        if not reply.content:
+            return None
+        return json_of(reply) if "json" in reply.headers.get("content-type", "") else reply.content
+
+    # Datasets
+
+    def upload(self, name: str, table: Rows, **options: Any) -> Json:
+        """Make a dataset of a DataFrame or a file. `options` are those of POST /datasets, such as `timezone`."""
+        return uploads.upload(self._link, name, table, options)
+
+    def append(self, name: str, table: Rows, **options: Any) -> Json:
+        """Add or correct rows. NaN clears a stored value. A file inherits the options of the dataset's first."""
+        return uploads.append(self._link, name, table, options)
+
+    def rows(
+        self,
+        name: str,
+        start: object = None,
+        end: object = None,
+        *,
+        series: list[str] | None = None,
+        version: int | None = None,
+    ) -> pd.DataFrame:
+        """All rows by time, or those of the steps that begin from `start` to `end`."""
+        from kitecast.client.frames import rows_frame
+
+        query = {"start": start, "end": end, "series": series, "version": version}
+        reply = self._link.send("GET", path_of("datasets", name, "rows"), params=query, headers=AS_PARQUET)
+        return rows_frame(reply.content)
+
+    def dataset(self, name: str) -> Json:
+        return self._link.call("GET", path_of("datasets", name))
+
+    def datasets(self) -> list[Json]:
+        return self._link.items("/datasets")
+
+    def delete_dataset(self, name: str) -> None:
+        self._link.send("DELETE", path_of("datasets", name))
+
+    # Jobs
+
+    def submit(self, dataset: str, *, idempotency_key: str | None = None, **fields: Any) -> Json:
+        """Queue a job with these fields of POST /jobs. A key of your own makes it once across runs of a script, too."""
+        headers = {"Idempotency-Key": idempotency_key or uuid4().hex}
+        return self._link.call("POST", "/jobs", json={"dataset": dataset} | fields, headers=headers, repeatable=True)
+
+    def wait(self, job_id: int, *, timeout_s: float | None = None, progress: bool = True) -> Json:
+        """The job once it has succeeded. Ctrl-C and `timeout_s` end the waiting, not the job."""
+        from kitecast.client.waiting import follow, watch
+
+        job = watch(follow(self._link, job_id, timeout_s), progress=progress)
+        if job["status"] != "succeeded":
+            raise job_failed(job)
+        warn_of_job(job)
+        return job
+
+    def train(self, dataset: str, *, timeout_s: float | None = None, progress: bool = True, **fields: Any) -> Json:
+        """`submit`, then `wait`."""
+        return self.wait(self.submit(dataset, **fields)["id"], timeout_s=timeout_s, progress=progress)
+
+    def cancel(self, job_id: int) -> Json:
+        return self._link.call("POST", path_of("jobs", job_id, "cancel"), repeatable=True)
+
+    def job(self, job_id: int) -> Json:
+        return self._link.call("GET", path_of("jobs", job_id))
+
+    def jobs(self, status: str | None = None, limit: int | None = None) -> list[Json]:
+        """Newest first."""
+        return self._link.items("/jobs", limit, status=status)
+
+    def trials(self, job_id: int) -> list[Json]:
+        return self._link.items(path_of("jobs", job_id, "trials"))
+
+    def delete_job(self, job_id: int) -> None:
+        self._link.send("DELETE", path_of("jobs", job_id))
+
+    # Models
+
+    def model(self, ref: str) -> Json:
+        return self._link.call("GET", path_of("models", ref))
+
+    def models(self) -> list[Json]:
+        """Each model's production version."""
+        return self._link.items("/models")
+
+    def versions(self, name: str) -> list[Json]:
+        """Newest first."""
+        return self._link.items(path_of("models", name, "versions"))
+
+    def report(self, ref: str) -> Json:
+        return self._link.call("GET", path_of("models", ref, "report"))
+
+    def holdout(self, ref: str) -> pd.DataFrame:
+        """The out-of-sample forecasts that the model's scores come from, by time."""
+        from kitecast.client.frames import grid_of, holdout_frame
+
+        model = self.model(ref)
+        reply = self._link.send("GET", _version_path(model, "holdout"), headers=AS_PARQUET)
+        return holdout_frame(reply.content, grid_of(model["contract"]))
+
+    def promote(self, name: str, version: int, alias: str = "production") -> Json:
+        """Point an alias at a version, with no comparison and no check of its contract."""
+        path = path_of("models", name, "aliases", alias)
+        return self._link.call("PUT", path, json={"version": version}, repeatable=True)
+
+    def rollback(self, name: str) -> Json:
+        """Undo the latest promotion. Each call goes one further back."""
+        return self._link.call("POST", path_of("models", name, "rollback"))
+
+    def download(self, ref: str, path: str | os.PathLike[str] = ".") -> Path:
+        """Save the model file at `path`, or in that folder as NAME-VERSION.onnx. It appears whole or not at all."""
+        model, file = self.model(ref), Path(path)
+        if file.is_dir():
+            file /= Path(f"{model['name']}-{model['version']}.onnx").name
+        return _write_whole(file, self._link.send("GET", _version_path(model, "onnx")).content)
+
+    def delete_model(self, ref: str) -> None:
+        """`name@3` deletes that version. A bare name deletes them all."""
+        self._link.send("DELETE", path_of("models", ref))
+
+    # Forecasts
+
+    def predict(
+        self,
+        ref: str,
+        history: Table | None = None,
+        future: Table | None = None,
+        *,
+        options: Json | None = None,
+        **fields: Any,
+    ) -> pd.DataFrame:
+        """A forecast by time, with its quantiles and `degraded`. The rest of the reply is in `attrs`.
+
+        Without `history` it comes from the model's dataset: as of now, or with `issued_at="end"` as of the last
+        reading. `options` say how to read files, and `fields` are the others of POST /predict.
+        """
+        return self._forecaster.frame(self.predict_json(ref, history, future, options=options, **fields))
+
+    def predict_json(
+        self,
+        ref: str,
+        history: Table | None = None,
+        future: Table | None = None,
+        *,
+        options: Json | None = None,
+        **fields: Any,
+    ) -> Json:
+        """The same forecast as the server's reply. With tables that are dicts, it takes one request."""
+        return self._forecaster.reply({"model": ref, "history": history, "future": future} | fields, options)
+
+
+def _version_path(model: Json, part: str) -> str:
+    """It still means this version after an alias has moved."""
+    return path_of("models", f"{model['name']}@{model['version']}", part)
+
+
+def _write_whole(file: Path, content: bytes) -> Path:
+    partial = file.with_name(f".{file.name}.{uuid4().hex[:8]}")
+    try:
+        partial.write_bytes(content)
+        return partial.replace(file)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,6 +1,5 @@
 """Between DataFrames and the tables that the API takes and gives."""
 
-from collections.abc import Collection
 from io import BytesIO
 from typing import Any
 
@@ -54,14 +53,9 @@ def to_cells(frame: pd.DataFrame) -> Json:
     return {name: column.to_pylist() for name, column in cells.items()}
 
 
-def rows_frame(pages: list[Json], grid: Grid, text_columns: Collection[str]) -> pd.DataFrame:
-    def column(name: str) -> Any:
-        cells = [cell for page in pages for cell in page[name]]
-        if name == TIME:
-            return _times(cells, grid)
-        return pd.array(cells, "str") if name == SERIES or name in text_columns else np.array(cells, float)
-
-    return pd.DataFrame({name: column(name) for name in pages[0]}).set_index(TIME)
+def rows_frame(parquet: bytes) -> pd.DataFrame:
+    frame = pd.read_parquet(BytesIO(parquet))
+    return frame.set_index(frame.pop(TIME).dt.as_unit("us"))
 
 
 def forecast_frame(reply: Json, grid: Grid) -> pd.DataFrame:
@@ -76,9 +70,8 @@ def holdout_frame(parquet: bytes, grid: Grid) -> pd.DataFrame:
     return frame if (frame[SERIES] != "").any() else frame.drop(columns=SERIES)
 
 
-def grid_of(described: Json) -> Grid:
-    """Of a dataset or a contract."""
-    return Grid(Step.parse(described["step"]), described["timezone"])
+def grid_of(contract: Json) -> Grid:
+    return Grid(Step.parse(contract["step"]), contract["timezone"])
 
 
 def _times(stamps: list[str], grid: Grid) -> pd.DatetimeIndex:

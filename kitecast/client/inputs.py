@@ -27,6 +27,8 @@ from kitecast.series.reader.times.steps import stray_time
 from kitecast.series.readings import SERIES, TIME, Outline, Readings
 from kitecast.types import Json, Times
 
+Table = pd.DataFrame | str | PathLike[str] | Json
+
 
 class Inputs:
     """`dataset` fetches GET /datasets/{name}/options, by which files are read. `options` override those."""
@@ -34,7 +36,7 @@ class Inputs:
     def __init__(self, contract: Contract, options: Json | None, dataset: Callable[[], Json] = dict) -> None:
         self._contract, self._options, self._fetch_dataset = contract, _read_options(options or {}), dataset
 
-    def tables(self, history: Any, future: Any, horizon: int | None) -> Json:
+    def tables(self, history: Table, future: Table | None, horizon: int | None) -> Json:
         """A table that is already in the API's form, a dict, is left as it is."""
         contract, tables, end = self._contract, {"history": history, "future": future}, None
         if not isinstance(history, dict | None):
@@ -48,8 +50,15 @@ class Inputs:
             times = _span(rows)
             if end is not None and times[-1] > end:
                 times = times[times > end][: contract.gap + (horizon or contract.horizon)]
-            tables["future"] = to_columns(rows) if history is None else _on_every_step(rows, times)
+            tables["future"] = _on_every_step(rows, times)
         return {name: table for name, table in tables.items() if table is not None}
+
+    def what_if(self, future: Table, last_reading: str, last_step: str) -> Json:
+        """The rows after the one stamp and up to the other. If there are none, all of them, to be refused."""
+        grid = self._contract.grid
+        rows = self._read("future", future, self._contract.future_columns, grid)
+        after, last = grid.parse([last_reading, last_step])
+        return to_columns(rows.between(after + 1, last) or rows)
 
     def _read(self, name: str, table: Any, columns: Sequence[str], grid: Grid, latest: float = math.inf) -> Readings:
         """The model's columns, for at least the `latest` steps. The forecast's checks refuse a table that lacks one."""

@@ -59,9 +59,9 @@ class Link:
         )
         return retrying(self._send_once, method, path, options)
 
-    def call(self, method: str, path: str, **options: Any) -> Any:
-        """The reply's JSON, or None if it has no body."""
-        return json_of(self.send(method, path, **options))
+    def call(self, method: str, path: str, **options: Any) -> dict[str, Any]:
+        """The reply's JSON object."""
+        return dict(json_of(self.send(method, path, **options)))
 
     def items(self, path: str, limit: int | None = None, **params: Any) -> list[Any]:
         """The items of all of a list's pages, or the first `limit`."""
@@ -102,7 +102,7 @@ class Link:
 
 def json_of(reply: httpx.Response) -> Any:
     try:
-        return orjson.loads(reply.content) if reply.content else None
+        return orjson.loads(reply.content)
     except orjson.JSONDecodeError:
         raise not_json(reply) from None
 

@@ -7,12 +7,10 @@ from typing import Any
 import pandas as pd
 
 from kitecast.client.frames import forecast_frame
-from kitecast.client.inputs import Inputs
+from kitecast.client.inputs import Inputs, Table
 from kitecast.client.notices import warn_of_forecast
 from kitecast.inference import Predictor
 from kitecast.types import Json
-
-Table = pd.DataFrame | str | PathLike[str] | Json
 
 
 class ModelFile:

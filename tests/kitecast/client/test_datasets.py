@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kitecast.client import InputError, KitecastWarning, NotFoundError, datasets
+from kitecast.client import InputError, KitecastWarning, NotFoundError
 
 pytestmark = pytest.mark.filterwarnings("ignore::kitecast.client.KitecastWarning")
 
@@ -17,8 +17,7 @@ def table(index):
     )
 
 
-def test_frames_come_back_as_they_were_uploaded_and_appended(own, monkeypatch):
-    monkeypatch.setattr(datasets, "PAGE_ROWS", 25)
+def test_frames_come_back_as_they_were_uploaded_and_appended(own):
     indexes = [
         pd.date_range("2024-10-26", periods=60, freq="h", tz="Europe/Berlin"),  # The append starts in the hour twice.
         pd.date_range("2024-03-09", periods=60, freq="30min", tz="Asia/Kolkata"),

@@ -105,3 +105,13 @@ def test_old_data_is_forecast_only_when_asked_for_by_its_end(site, own):
     day = own.predict("site@2", issued_at="end")
     assert day.index.equals(frame("2025-05-10", "2025-05-10 23:00").index)
     assert not day["degraded"].any()
+
+
+def test_a_future_that_runs_past_a_forecast_from_stored_history_is_cut(site, own):
+    table = frame()
+    own.upload("site", table[:120])
+    site.model(**TRAINED)
+    forecast = own.predict("site", future=table, issued_at="end", fallback=False)
+    pd.testing.assert_frame_equal(forecast, own.predict("site", table[:120], table))
+    with pytest.raises(InputError, match="future has '2025-04-06T05:00"):
+        own.predict("site", future=table[126:], issued_at="end")

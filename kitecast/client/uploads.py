@@ -1,0 +1,67 @@
+"""Sending a file or a DataFrame to a dataset."""
+
+from __future__ import annotations
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from kitecast.client.link import Link, path_of
+from kitecast.client.notices import warn
+from kitecast.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from kitecast.types import Json
+
+    Rows = pd.DataFrame | str | PathLike[str]
+
+TIME_OPTIONS = ("stamps", "file_timezone")
+
+
+def upload(link: Link, name: str, table: Rows, options: Json) -> Json:
+    content = Path(table).read_bytes() if isinstance(table, str | PathLike) else _as_file(table, options)
+    return _store(link, "POST", "/datasets", data=_form(options | {"name": name}), files={"file": content})
+
+
+def append(link: Link, name: str, table: Rows, options: Json) -> Json:
+    path, form = path_of("datasets", name, "rows"), _form(options)
+    if isinstance(table, str | PathLike):
+        return _store(link, "PATCH", path, data=form, files={"file": Path(table).read_bytes()})
+    from kitecast.client import frames
+
+    if frames.is_timed(frame := frames.flattened(table)):
+        return _store(link, "PATCH", path, params=form, json=frames.to_cells(frame))
+    return _store(link, "PATCH", path, data=form, files={"file": frames.to_parquet(frame)})
+
+
+def _as_file(table: pd.DataFrame, options: Json) -> bytes:
+    from kitecast.client import frames
+
+    frame = frames.flattened(table)
+    # Later frames are not read by the dataset's options, so one of these would leave them a step or more off.
+    if frames.is_timed(frame) and (given := [one for one in TIME_OPTIONS if options.get(one)]):
+        raise InputError(
+            "invalid_request",
+            f"`{given[0]}` only applies to a file. A DataFrame's times start their intervals and carry their own "
+            "zone: shift or localize them.",
+        )
+    return frames.to_parquet(frame)
+
+
+def _store(link: Link, method: str, path: str, **body: Any) -> Json:
+    dataset = link.call(method, path, **body)
+    warn(finding["detail"] for finding in dataset["findings"])
+    return dataset
+
+
+def _form(options: Json) -> dict[str, str]:
+    def field(value: Any) -> str:
+        if isinstance(value, list | tuple):
+            return orjson.dumps([str(one) for one in value]).decode() if value else ""
+        return orjson.dumps(value).decode() if isinstance(value, dict | bool) else str(value)
+
+    return {name: field(value) for name, value in options.items() if value is not None}
