@@ -13,7 +13,7 @@ from app.keys import service as keys
 from app.keys.scopes import Scope
 from app.models import service as models
 from tests.support import desk, tiny_model
-from tests.support.browser import fits_the_screen, follow, plotted, press, run_curl_line, sign_in
+from tests.support.browser import downloaded, fits_the_screen, follow, plotted, press, run_curl_line, sign_in
 from tests.support.jobs import ok, submit, upload
 from tests.support.versions import new_version
 
@@ -70,6 +70,18 @@ def test_a_degraded_forecast_says_so_and_weather_in_the_last_rows_is_used(page, 
     expect(page.get_by_role("alert")).to_have_count(0)
     assert ok(deployment.http.get("/models/site/forecasts"))["total"] == 0
     assert json.loads(run_curl_line(page, deployment))["forecast"] == pytest.approx([last + 200] * 6)
+
+
+def test_an_open_forecast_follows_a_promotion_and_the_readings_in_its_csv(page, deployment, add_model):
+    add_model("open", desk.rows(), future_columns=())
+    add_model("open", future_columns=())
+    page.goto("/#/models/open")
+    plotted(page, "Forecast")
+    ok(deployment.http.patch("/datasets/open/rows", json={"timestamp": ["2025-06-10T06:00"], "load": [512]}))
+    ok(deployment.http.put("/models/open/aliases/production", json={"version": 2}))
+    table = pd.read_csv(downloaded(page, "Download CSV"))
+    assert plotted(page, "Forecast", until="trace.y[0] === 512")["y"] == list(table.forecast)
+    expect(page.locator(".heading")).to_contain_text("Version 2 production")
 
 
 def test_live_scores_come_from_what_was_issued(page, deployment, add_model):

@@ -1,6 +1,7 @@
 // Calls to the public API. Leaving a page ends its calls, streams and waits.
 
 const KEY = "kitecast.key";
+const CHANGE_NOTHING = ["predict", "irrigation"];
 let visit = new AbortController();
 
 /** A refusal by the server, or its silence. */
@@ -42,7 +43,7 @@ export async function call(url, { method, body, headers = {} } = {}) {
   }
   const reply = await fetch(url, { method, body, headers, signal, cache: "no-store" }).catch(() => {
     signal.throwIfAborted();
-    const doubt = method ? " If this was a change, it may have been made: look before you try again." : "";
+    const doubt = method && !CHANGE_NOTHING.includes(url) ? " It may have acted: look before you try again." : "";
     throw new Problem({ code: "unreachable", detail: `The server does not answer.${doubt}` });
   });
   const type = reply.headers.get("Content-Type");
@@ -79,4 +80,4 @@ export async function wait(seconds) {
   signal.throwIfAborted();
 }
 
-export const hasLeft = (error) => error.name === "AbortError";
+export const hasLeft = (error) => error?.name === "AbortError";

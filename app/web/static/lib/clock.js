@@ -11,19 +11,11 @@ export const toMillis = (stamp) => Date.parse(`${onClock(stamp).replace(" ", "T"
 export const toClock = (millis) => onClock(new Date(millis).toISOString());
 /** With the offset, where there is one: for ordering the halves of a repeated hour. */
 export const toInstant = (stamp) => (stamp === onClock(stamp) ? toMillis(stamp) : Date.parse(stamp));
-export const toDate = (millis) => toClock(millis).slice(0, 10);
 
 /** In milliseconds. A month counts as its longest. */
 export const lengthOf = (step) => step.match(/\d+/)[0] * LENGTHS[step.replace(/\d+/, "")];
 export const isDated = (step) => !step.startsWith("PT");
 export const isMonthly = (step) => isDated(step) && step.endsWith("M");
-
-/** The start of the step after a stamp's. An offset is kept, so the result exists even where the clocks change. */
-export function nextStep(stamp, step) {
-  if (!isDated(step)) return toClock(toMillis(stamp) + lengthOf(step)) + stamp.slice(19);
-  const date = toDate(toMillis(stamp) + lengthOf(step));
-  return isMonthly(step) ? `${date.slice(0, 8)}01` : date;
-}
 
 /** A dataset's `start` and `end` parameters that cover these two times of its clock. */
 export function covering({ timezone, step }, [from, to]) {

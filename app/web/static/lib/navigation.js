@@ -3,4 +3,6 @@
 export const go = (route) => location.assign(`#/${route}`);
 
 /** Builds the present page again, from what the server now has. */
-export const refresh = () => dispatchEvent(new HashChangeEvent("hashchange"));
+export function refresh() {
+  dispatchEvent(new HashChangeEvent("hashchange"));
+}

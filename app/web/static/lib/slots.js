@@ -18,20 +18,23 @@ export function slot(first) {
   return node;
 }
 
-/** Shows `render(await read())`, and again whenever that data changes. */
-export function watched(read, render, everySeconds = 2) {
+/** Shows `render(await read())`, and again whenever the `gist` of that data changes. `update()` looks at once. */
+export function watched(read, render, { everySeconds = 2, gist = (data) => data } = {}) {
   const node = slot();
-  let shown;
-  async function refresh() {
-    const reading = read();
+  let shown, latest, timer;
+  node.update = async () => {
+    clearTimeout(timer);
+    const reading = (latest = read());
     const data = await reading.catch((error) => error);
-    const state = data instanceof Error ? data.message : JSON.stringify(data);
+    if (reading !== latest || hasLeft(data)) return;
+    const state = data instanceof Error ? data.message : JSON.stringify(gist(data));
     if (state !== shown) node.load(() => reading.then(render));
     shown = state;
-    // No later call can succeed with a key that is too narrow, or for a page that has been left.
-    if (hasLeft(data) || data.code === "scope_too_narrow") return;
-    setTimeout(() => node.isConnected && refresh(), 1000 * everySeconds);
-  }
-  refresh();
+    // No later call can succeed with a key that is too narrow.
+    if (data?.code === "scope_too_narrow") return;
+    timer = setTimeout(() => node.isConnected && node.update(), 1000 * everySeconds);
+  };
+  node.ariaBusy = true;
+  node.update();
   return node;
 }

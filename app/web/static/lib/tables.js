@@ -46,7 +46,8 @@ export function listTable(label, columns, url, { whenEmpty, live } = {}) {
   const content = live ? watched(read, render) : slot(load);
   function turn(to) {
     offset = to;
-    content.load(load);
+    if (live) content.update();
+    else content.load(load);
   }
   return content;
 }

@@ -38,10 +38,10 @@ export async function overviewPage() {
 }
 
 function health({ status, database, broker, workers, queue }) {
+  const cause = broker === "up" ? "no worker is alive" : "the broker is down";
   return [
     status === "down" && notice("bad", "The database is down", el.p("Only models that are already loaded can answer.")),
-    status === "degraded" &&
-      notice("warn", "Jobs are held up", el.p("Models are served, but the broker is down or no worker is alive.")),
+    status === "degraded" && notice("warn", "Jobs are held up", el.p(`Models are served, but ${cause}.`)),
     figures(
       ["Jobs running", number(queue?.running)],
       ["Jobs queued", number(queue?.queued)],
@@ -68,7 +68,7 @@ function recentJobs({ items, total }) {
 
 function lastRun({ name, timezone }) {
   const read = () => get(path`schedules/${name}/runs`, { limit: 1 });
-  return watched(read, ({ items: [run] }) => (run ? runView(run, timezone) : "Never"), RUNS_POLL_S);
+  return watched(read, ({ items: [run] }) => (run ? runView(run, timezone) : "Never"), { everySeconds: RUNS_POLL_S });
 }
 
 function runView(run, timezone) {

@@ -29,7 +29,8 @@ export async function signInPage(problem) {
         field("Key", secret, "It is kept until you close this tab."),
         el.button({ class: "primary" }, "Sign in"),
       ),
-      note("To make one, run ", el.code("kitecast keys create NAME --scope admin"), " on the server."),
+      note("To make one, run this on the server:"),
+      el.pre("kitecast keys create NAME --scope admin"),
     ),
   );
 }

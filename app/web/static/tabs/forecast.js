@@ -1,54 +1,56 @@
-import { allowing, call, get, path } from "../lib/api.js";
+import { allowing, get, path } from "../lib/api.js";
 import { el } from "../lib/dom.js";
-import { download } from "../lib/download.js";
 import { fullStamp, stamp } from "../lib/format.js";
 import { field, guarded, select, toolbar } from "../lib/forms.js";
-import { slot } from "../lib/slots.js";
+import { refresh } from "../lib/navigation.js";
+import { slot, watched } from "../lib/slots.js";
 import { figure, longTable, rowsOf } from "../lib/tables.js";
 import { button, card, listNotice, message, more, note, notice } from "../lib/widgets.js";
 import { curlCard } from "../parts/curl.js";
 import { forecastChart } from "../parts/forecast-chart.js";
 import { irrigationCard } from "../parts/irrigation.js";
-import { latestForecast } from "../parts/latest-forecast.js";
+import { latestForecast, saveLatestForecast } from "../parts/latest-forecast.js";
 
+const POLL_S = 30;
 const DEGRADED = "This forecast is degraded";
-const TOO_STALE = "The readings are too old for one. Append newer ones to the dataset.";
-const HINDSIGHT = "The weather ahead is taken from the dataset's rows, and may be what was observed.";
+const TOO_STALE = "The readings are too old. Append newer ones to the dataset.";
+const ADD_WEATHER = "Store forecasts of those columns, or append rows that have them and no reading.";
 
+/** A page may be left open for days, so it follows new readings, the clock and promotions. */
 export async function forecastTab(model) {
-  const series = select({ onchange: () => content.load(load) }, model.contract.series);
-  // A key that may only forecast gets no dataset, and sees the forecast without the readings.
-  const reading = get(path`datasets/${model.dataset}`).catch(allowing("scope_too_narrow", "dataset_not_found"));
-  const content = slot(load);
+  const series = select({ onchange: () => content.update() }, model.contract.series);
+  const read = () => latestForecast(model, series.value).catch(allowing("dataset_not_found"));
+  const content = watched(read, render, { everySeconds: POLL_S, gist });
+  const outcome = el.div();
+  // The file is asked for anew, so the chart must follow it.
+  const save = guarded(outcome, (id) => saveLatestForecast(model, id).then(content.update));
 
-  async function load() {
-    const dataset = await reading;
-    const latest = await latestForecast(model, dataset, series.value || undefined).catch(allowing("dataset_not_found"));
-    if (latest) return forecastView(model, dataset, latest);
-    const remedy = el.p("The model still answers calls that send their own history, and its backtest is kept.");
-    return [notice("info", `The dataset ${model.dataset} has been deleted`, remedy), curlCard(model)];
+  function render(latest) {
+    if (!latest) return withoutDataset(model);
+    if (latest.reply.version !== model.version) return refresh();
+    return forecastView(model, latest, [
+      button("Download CSV", () => save(series.value)),
+      series.length > 1 && button("CSV of all series", () => save()),
+    ]);
   }
 
-  return [model.contract.series.length > 0 && toolbar(field("Series", series)), content];
+  return [series.length > 0 && toolbar(field("Series", series)), outcome, content];
 }
 
-async function forecastView(model, dataset, { request, reply, refusal }) {
+const gist = (latest) => latest && { ...latest.reply, issued_at: latest.request.issued_at, dataset_version: null };
+
+function withoutDataset(model) {
+  const remedy = el.p("The model still answers calls that send their own history, and its backtest is kept.");
+  return [notice("info", `The dataset ${model.dataset} has been deleted`, remedy), curlCard(model)];
+}
+
+async function forecastView(model, { request, reply, refusal }, downloads) {
   const { contract } = model;
+  // A key that may only forecast gets no dataset, and sees the forecast without the readings.
+  const dataset = await get(path`datasets/${model.dataset}`).catch(allowing("scope_too_narrow"));
   const levels = Object.entries(reply.quantiles).map(([level, values]) => [`q${level}`, values]);
   const rows = rowsOf({ timestamp: reply.timestamp, forecast: reply.forecast, ...Object.fromEntries(levels) });
   const chart = await forecastChart(contract, dataset, reply, rows);
-  const outcome = el.div();
-
-  const save = guarded(outcome, async (series) => {
-    const body = { ...request, series, archive: false };
-    const table = await call("predict", { method: "POST", body, headers: { Accept: "text/csv" } });
-    await download(table, `${[model.name, ...(series ?? []), reply.timestamp[0].slice(0, 10)].join("-")}.csv`);
-  });
-  const downloads = [
-    button("Download CSV", () => save(request.series)),
-    // A `future` holds the weather of one series only.
-    contract.series.length > 1 && !request.future && button("CSV of all series", () => save()),
-  ];
   const title = el.h2(`Forecast from ${stamp(reply.timestamp[0])}`);
   const values = [
     ["Time", (row) => fullStamp(row.timestamp)],
@@ -56,11 +58,11 @@ async function forecastView(model, dataset, { request, reply, refusal }) {
     ...contract.quantiles.map((level) => figure(`${level} quantile`, `q${level}`)),
   ];
   return [
-    cautions(request, reply, refusal),
+    cautions(reply, refusal),
     card(
       null,
       toolbar(title, chart.controls, downloads),
-      [outcome, chart.node],
+      chart.node,
       note(
         `By version ${reply.version}, issued ${stamp(reply.issued_at)}, `,
         `from readings up to ${stamp(reply.last_reading)}.`,
@@ -72,9 +74,11 @@ async function forecastView(model, dataset, { request, reply, refusal }) {
   ];
 }
 
-function cautions(request, reply, refusal) {
-  const warnings = request.future ? [...reply.warnings, HINDSIGHT] : reply.warnings;
-  const reasons = reply.degraded_reasons.map((reason) => reason.detail);
+function cautions(reply, refusal) {
+  const { warnings, degraded_reasons } = reply;
+  const reasons = degraded_reasons.map(({ code, detail }) =>
+    code === "missing_weather" ? `${detail} ${ADD_WEATHER}` : detail,
+  );
   const title = reply.fallback === "naive" ? `${DEGRADED}: the naive rule stands in for the model` : DEGRADED;
   const why = refusal?.code === "too_stale" ? TOO_STALE : refusal?.message;
   return [
