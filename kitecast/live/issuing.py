@@ -17,7 +17,7 @@ from kitecast.live.ahead import known_ahead, override
 from kitecast.live.fallback import Best, best_forecast
 from kitecast.live.health import Trouble, check_meters, check_weather
 from kitecast.live.tail import Tail, padded
-from kitecast.live.timing import Steps, choose_steps, metered_until, moment_stamp, needed_span
+from kitecast.live.timing import Steps, choose_steps, metered_until, moment_stamp, needed_span, row_time
 from kitecast.types import Floats, Ints, Json
 
 
@@ -41,7 +41,9 @@ class Issued(NamedTuple):
 def issue(contract: Contract, predictor: Predictor | None, tail: Tail, request: Request, moment: int) -> Issued:
     """`predictor` is None if the model's file cannot be loaded."""
     first, last = needed_span(contract, request, moment)
-    tail = tail.between(first, metered_until(contract, moment) if request.is_replay else last).as_inputs(contract)
+    if request.is_replay:
+        last = row_time(contract, metered_until(contract, moment))
+    tail = tail.between(first, last).as_inputs(contract)
     if request.issued_at == END:  # Readings after a gate's closure are left out, but not the weather beside them.
         tail = replace(tail, values=tail.values.copy())
         tail.values[:, 0, max(tail.position(metered_until(contract, moment)), 0) :] = np.nan

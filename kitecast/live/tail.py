@@ -67,14 +67,13 @@ class Tail:
         around = self.grid.times(self.start, self.values.shape[-1] + 2, -1)
         times, local = around[1:-1], self.grid.local(around).astype("M8[D]")
         whole = np.flatnonzero((local[0] < local[1:-1]) & (local[1:-1] < local[-1]))
+        daily = replace(self, grid=contract.grid, dataset_end=self.grid.local(np.array([self.dataset_end]))[0])
         if not whole.size:
-            nothing = np.empty((1, len(derived.inputs), 0))
-            return replace(self, grid=contract.grid, start_s=_seconds(local[0]), values=nothing)
+            return replace(daily, start_s=_seconds(local[0]), values=np.empty((1, len(derived.inputs), 0)))
         raw = dict(zip(contract.history_columns, self.values[0][:, whole], strict=True))
         days, columns = derive_inputs(derived, self.grid, times[whole], raw)
         return replace(
-            self,
-            grid=contract.grid,
+            daily,
             start_s=_seconds(days.times[0]),
             values=np.stack([(raw | columns)[name] for name in derived.inputs])[None],
             outlook=self.outlook if self.grid.step.is_dated else None,

@@ -84,11 +84,19 @@ def staleness_limit(contract: Contract, request: Request) -> float:
 
 
 def needed_span(contract: Contract, request: Request, moment: int) -> tuple[int, int]:
-    """The stored rows that a forecast at this moment may read."""
+    """The stored rows that a forecast at this moment may read, on the dataset's grid."""
     history = max(contract.lookback + contract.gap, NAIVE_CYCLES * contract.naive_lag, FEWEST_STEPS)
     back, step_s = history + staleness_limit(contract, request) + 1, contract.grid.step.mean_seconds
     # A day more, for a site whose clock is ahead of this machine's.
-    return moment - math.ceil(back * step_s), moment + math.ceil((contract.span + 1) * step_s + DAY_S)
+    first, last = moment - math.ceil(back * step_s), moment + math.ceil((contract.span + 1) * step_s + DAY_S)
+    return row_time(contract, first), row_time(contract, last)
+
+
+def row_time(contract: Contract, moment: int) -> int:
+    """A moment on the dataset's grid. A daily model keeps the site's clock, while its logger's rows are in UTC."""
+    if contract.derived and contract.timezone and not Step.parse(contract.derived.step).is_dated:
+        return int((EPOCH + timedelta(seconds=moment)).replace(tzinfo=ZoneInfo(contract.timezone)).timestamp())
+    return moment
 
 
 def metered_until(contract: Contract, moment: int) -> int:

@@ -174,6 +174,25 @@ def test_a_logger_gives_a_daily_model_that_takes_the_loggers_rows(client, train)
     assert refusal(predict(client, hours[-100:])) == (422, "history_too_short")
 
 
+@pytest.mark.parametrize("zone", ["America/Phoenix", "Asia/Tokyo"])
+def test_a_loggers_stored_days_end_at_local_midnight(client, train, zone):
+    hours, variables = logger(120), {"tmean": {"column": "temp"}, "solar_radiation": {"column": "sun", "unit": "W/m2"}}
+    ok(upload(client, hours, station=STATION, variables=variables, timezone=zone))
+    train(**ET0_JOB | {"lookback": 14}, future_covariates=["tmax"])
+
+    def stored(issued_at):
+        return client.post("/predict", json={"model": "farm", "issued_at": issued_at})
+
+    assert ok(stored("2020-04-19T23:59"))["last_reading"] == "2020-04-18"
+    unknown = weather(117)[-7:][["timestamp"]].assign(tmax=np.nan)  # No later row may fill it in.
+    sent = ok(predict(client, hours[hours.timestamp < "2020-04-20"], unknown))
+    for issued_at in ("2020-04-20", "2020-04-20T06:00", "2020-04-20T23:59"):
+        reply = ok(stored(issued_at))
+        assert (reply["last_reading"], reply["forecast"]) == ("2020-04-19", sent["forecast"])
+    assert ok(stored("end"))["last_reading"] == "2020-04-29"
+    assert "the dataset ends at 2020-04-29." in stored(None).json()["detail"]
+
+
 def test_a_target_of_the_users_own_needs_no_station(client, train):
     days = weather(700)
     ok(upload(client, days.assign(et0=days.tmax / 5)))
