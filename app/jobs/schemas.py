@@ -109,5 +109,5 @@ def _blocked(job: Job, live: Collection[DeviceKind]) -> str | None:
     if job.status not in UNFINISHED or (job.device in live if job.device else live):
         return None
     if job.device is None:
-        return "No worker is alive. The job waits for one: see /status, and `kitecast worker`."
+        return "No worker is alive yet, so the job waits. One takes a few seconds to start: see `kitecast worker`."
     return f"No {job.device.upper()} worker is alive. The job waits for one: start it, or submit without `device`."

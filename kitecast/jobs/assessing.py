@@ -11,7 +11,8 @@ from kitecast.inference.totals import Totals
 from kitecast.jobs.bench import Artifacts, Bench
 from kitecast.jobs.day_ahead import delivered
 from kitecast.jobs.holdout import WORKING_COLUMNS, holdout_origins, holdout_table
-from kitecast.jobs.lineup import Lineup, Pick
+from kitecast.jobs.lineup import Pick
+from kitecast.jobs.orders import AssessOrders
 from kitecast.jobs.plan import Plan
 from kitecast.jobs.recalibrating import recalibrate
 from kitecast.jobs.sections import kind_section
@@ -42,16 +43,15 @@ class Tested:
     totals: Totals | None
 
 
-def assess(bench: Bench, task: Task, artifacts: Artifacts) -> Done:
+def assess(bench: Bench, task: Task, orders: AssessOrders, artifacts: Artifacts) -> Done:
     plan, setup = bench.plan, bench.plan.setups[task.candidate]
-    lineup = Lineup.model_validate(task.orders["lineup"])
-    evidence = Forecasts.loads(artifacts[task.orders["selection"]])
+    lineup, evidence = orders.lineup, Forecasts.loads(artifacts[orders.selection])
     tables, totals = [], []
-    for span, fits in zip(plan.split.holdout, task.orders["fits"], strict=True):
+    for span, fits in zip(plan.split.holdout, orders.fits, strict=True):
         lesson = bench.lesson(setup, span.start)
         factors = calibrate(evidence, plan.levels, setup.layout.span)
         model = bench.forecaster(setup, lesson, lineup, fits, artifacts, factors)
-        latest = _test(bench, span, lesson, model, [lineup.picks[int(position)] for position in fits], evidence)
+        latest = _test(bench, span, lesson, model, [lineup.picks[position] for position in fits], evidence)
         tables.append(latest.table)
         totals.append(latest.totals)
         # Whatever is fitted after this span, the final model included, may be calibrated on it too.

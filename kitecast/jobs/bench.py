@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from kitecast.features.tokens import token_groups
 from kitecast.jobs.lineup import Lineup
+from kitecast.jobs.orders import Fits
 from kitecast.jobs.plan import Plan, Setup
 from kitecast.jobs.rows import usable_rows
 from kitecast.jobs.tasks import Clock
@@ -73,12 +74,11 @@ class Bench:
         setup: Setup,
         lesson: Lesson,
         lineup: Lineup,
-        fits: Mapping[str, int],
+        fits: Fits,
         artifacts: Artifacts,
         factors: Floats,
     ) -> Forecaster:
-        """`fits` gives the refit task of each position in the lineup that has one."""
-        picks = [lineup.picks[int(position)] for position in fits]
+        picks = [lineup.picks[position] for position in fits]
         members = [self.member(setup, lesson, pick.architecture, pick.params) for pick in picks]
         for member, number in zip(members, fits.values(), strict=True):
             member.restore(unpack(artifacts[number]))

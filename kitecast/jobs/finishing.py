@@ -9,9 +9,9 @@ from kitecast.inference.contract import Contract
 from kitecast.inference.profiles import learn_profiles
 from kitecast.inference.totals import Totals
 from kitecast.jobs.bench import Artifacts, Bench
-from kitecast.jobs.lineup import Lineup
+from kitecast.jobs.orders import Entry, FinishOrders
 from kitecast.jobs.station import from_raw_weather
-from kitecast.jobs.tasks import Done, Outcome, Product, Task
+from kitecast.jobs.tasks import Done, Outcome, Product
 from kitecast.training.export import Served, export, run, verify
 from kitecast.training.forecasts import unpack
 from kitecast.training.lesson import Lesson
@@ -23,12 +23,12 @@ VERIFIED_WINDOWS, QUANTIZED_WINDOWS = 7, 200
 MOST_QUANTIZED_LOSS = 0.01
 
 
-def finish(bench: Bench, task: Task, artifacts: Artifacts) -> Done:
-    plan, entries = bench.plan, task.orders["entries"]
-    assessments = [unpack(artifacts[entry["assessment"]]) for entry in entries]
+def finish(bench: Bench, orders: FinishOrders, artifacts: Artifacts) -> Done:
+    plan, entries = bench.plan, orders.entries
+    assessments = [unpack(artifacts[entry.assessment]) for entry in entries]
     reports = [orjson.loads(one["report"].tobytes()) for one in assessments]
     results: list[Json] = [
-        {"metrics": report["overall"], "report": report, "search": entry["search"]}
+        {"metrics": report["overall"], "report": report, "search": entry.search}
         for report, entry in zip(reports, entries, strict=True)
     ]
     common: Json = {
@@ -37,7 +37,7 @@ def finish(bench: Bench, task: Task, artifacts: Artifacts) -> Done:
         "libraries": {name: version(name) for name in LIBRARIES},
     }
     for setup, entry in zip(plan.setups, entries, strict=True):
-        if hurried := ", ".join(f"{name} to {share:.0%}" for name, share in entry.get("hurried", {}).items()):
+        if hurried := ", ".join(f"{name} to {share:.0%}" for name, share in entry.hurried.items()):
             whose = f" for {setup.name!r}" if plan.spec.type == "compare" else ""
             common["warnings"].append(
                 f"Time ran short{whose}, and cut the training of {hurried}. Raise `time_budget_s`."
@@ -60,13 +60,13 @@ def finish(bench: Bench, task: Task, artifacts: Artifacts) -> Done:
 
 
 def _model_file(
-    bench: Bench, entry: Json, assessment: dict[str, np.ndarray], artifacts: Artifacts
+    bench: Bench, entry: Entry, assessment: dict[str, np.ndarray], artifacts: Artifacts
 ) -> tuple[bytes, Json, list[str]]:
     (setup,) = bench.plan.setups
-    lesson, lineup = bench.lesson(setup, len(bench.panel)), Lineup.model_validate(entry["lineup"])
+    lesson, lineup = bench.lesson(setup, len(bench.panel)), entry.lineup
     factors, totals = assessment["factors"], orjson.loads(assessment["totals"].tobytes())
     contract = from_raw_weather(make_contract(bench, lesson, totals and Totals.model_validate(totals)), bench.panel)
-    model = Served(bench.forecaster(setup, lesson, lineup, entry["fits"], artifacts, factors), bench.plan.chosen)
+    model = Served(bench.forecaster(setup, lesson, lineup, entry.fits, artifacts, factors), bench.plan.chosen)
     series, origins = lesson.source.origins(0)
     picks = np.random.default_rng(0).choice(len(origins), QUANTIZED_WINDOWS)
     series, origins = series[picks], origins[picks]
@@ -86,7 +86,7 @@ def _model_file(
     notes = []
     if faulty := int((np.isnan(lesson.source.actuals) & ~np.isnan(lesson.source.values[:, 0])).sum()):
         notes.append(f"{faulty} readings of {contract.target!r} were spikes or stuck, and were not learned or scored.")
-    if lost := len(lineup.picks) - len(entry["fits"]):
+    if lost := len(lineup.picks) - len(entry.fits):
         notes.append(f"{lost} of {len(lineup.picks)} members could not be refitted, and the others took their weight.")
     return file, facts | {"bytes": len(file)}, notes
 

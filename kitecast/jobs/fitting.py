@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from kitecast.jobs.bench import Artifacts, Bench
-from kitecast.jobs.lineup import Pick
+from kitecast.jobs.bench import Bench
+from kitecast.jobs.orders import FitOrders, RefitOrders, TrialOrders
 from kitecast.jobs.plan import Setup
 from kitecast.jobs.searching import derived_seed
 from kitecast.jobs.split import Span
@@ -23,25 +23,25 @@ WATCHED_WINDOWS = 400
 SHORTEST_FIT_S = 0.3
 
 
-def trial(bench: Bench, task: Task, _: Artifacts) -> Done:
-    if (number := task.orders["repeats"]) is not None:
-        return Done(Outcome(status="repeated", details={"repeats": number}))
-    setup, share = bench.plan.setups[task.candidate], task.orders["share"]
+def trial(bench: Bench, task: Task, orders: TrialOrders) -> Done:
+    if orders.repeats is not None:
+        return Done(Outcome(status="repeated", details={"repeats": orders.repeats}))
+    setup, share = bench.plan.setups[task.candidate], orders.share
     # The latest span goes first: it has the most data behind it, so pruning is judged there.
     folds = bench.plan.split.folds[::-1]
     parts, runs, preparing_s, fit_s = [], [], 0.0, 1e-3
     for turn, fold in enumerate(folds):
-        if _is_too_late(bench, task):
+        if _is_too_late(bench, task, orders):
             return Done(Outcome(status="skipped"))
         started = time.monotonic()
         lesson = bench.lesson(setup, fold.start)
         examples, later = lesson.examples.latest(share), lesson.validation(fold.stop)
         preparing_s = max(preparing_s, time.monotonic() - started)
         watches = not turn or setup.method.training.watches_every_epoch
-        watch = _watch(setup, lesson, fold, () if turn else tuple(task.orders["bars"])) if watches else None
-        drill = replace(_drill(bench, task, derived_seed(task.number), len(folds) - turn), watch=watch, share=share)
+        watch = _watch(setup, lesson, fold, () if turn else orders.bars) if watches else None
+        drill = _drill(bench, task, orders, derived_seed(task.number), len(folds) - turn)
         started = time.monotonic()
-        member, run = _fit(bench, task, lesson, examples, drill)
+        member, run = _fit(bench, task, lesson, examples, replace(drill, watch=watch, share=share))
         fit_s = max(fit_s, (time.monotonic() - started) / run.done)
         runs.append(run)
         if run.pruned:
@@ -66,13 +66,14 @@ def trial(bench: Bench, task: Task, _: Artifacts) -> Done:
     return Done(Outcome(status="complete", score=score, device=bench.device, details=details), forecasts.dumps())
 
 
-def refit(bench: Bench, task: Task, _: Artifacts) -> Done:
-    if _is_too_late(bench, task):
+def refit(bench: Bench, task: Task, orders: RefitOrders) -> Done:
+    if _is_too_late(bench, task, orders):
         return Done(Outcome(status="skipped"))
-    setup, pick = bench.plan.setups[task.candidate], Pick.model_validate(task.orders["pick"])
-    lesson, seed = bench.lesson(setup, task.orders["cutoff"]), derived_seed(pick.trial, pick.copy_number)
+    setup, pick = bench.plan.setups[task.candidate], orders.pick
+    lesson, seed = bench.lesson(setup, orders.cutoff), derived_seed(pick.trial, pick.copy_number)
     examples = lesson.examples.bootstrap(seed) if setup.method.ensemble.method == "bagging" else lesson.examples
-    member, run = _fit(bench, task, lesson, examples, replace(_drill(bench, task, seed, 1), epochs=pick.epochs))
+    drill = replace(_drill(bench, task, orders, seed, 1), epochs=pick.epochs)
+    member, run = _fit(bench, task, lesson, examples, drill)
     if not member.predict(examples.rows(slice(64))).isfinite().all():
         return Done(Outcome(status="diverged", device=bench.device))
     return Done(
@@ -86,11 +87,11 @@ def _fit(bench: Bench, task: Task, lesson: Lesson, examples: Examples, drill: Dr
     return member, member.fit(examples, drill)
 
 
-def _drill(bench: Bench, task: Task, seed: int, fits_left: int) -> Drill:
+def _drill(bench: Bench, task: Task, orders: FitOrders, seed: int, fits_left: int) -> Drill:
     seconds = math.inf
-    if task.deadline_s is not None:
+    if task.deadline_s is not None and orders.seconds is not None:
         fits = len(bench.plan.split.folds) if task.stage == "trial" else 1
-        seconds = max(min(task.orders["seconds"] / fits, (task.deadline_s - bench.clock()) / fits_left), SHORTEST_FIT_S)
+        seconds = max(min(orders.seconds / fits, (task.deadline_s - bench.clock()) / fits_left), SHORTEST_FIT_S)
     training = bench.plan.setups[task.candidate].method.training
     return Drill(training, derived_seed(bench.plan.spec.seed, seed), bench.device, seconds=seconds, tick=bench.clock)
 
@@ -104,5 +105,5 @@ def _watch(setup: Setup, lesson: Lesson, fold: Span, bars: tuple[float, ...]) ->
     return Watch(examples, lambda output: lesson.forecasts(examples, output).error(setup.method.search.metric), bars)
 
 
-def _is_too_late(bench: Bench, task: Task) -> bool:
-    return task.deadline_s is not None and bench.clock() > task.deadline_s and not task.orders["needed"]
+def _is_too_late(bench: Bench, task: Task, orders: FitOrders) -> bool:
+    return task.deadline_s is not None and bench.clock() > task.deadline_s and not orders.needed

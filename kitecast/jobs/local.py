@@ -15,7 +15,7 @@ from kitecast.jobs.spec import JobSpec
 from kitecast.jobs.tasks import Done, Product, Round, Task
 from kitecast.series.panel import Panel
 
-Order = tuple[Task, dict[int, bytes], float]
+Errand = tuple[Task, dict[int, bytes], float]
 """A task, the artifacts that it needs, and when the job started."""
 
 _runner: Runner
@@ -44,13 +44,13 @@ def run_job(
 
 
 @contextmanager
-def _runners(plan: Plan, panel: Panel, device: str, processes: int) -> Iterator[Callable[[list[Order]], list[Done]]]:
+def _runners(plan: Plan, panel: Panel, device: str, processes: int) -> Iterator[Callable[[list[Errand]], list[Done]]]:
     if processes == 1:
         runner = Runner(plan, panel, device)
-        yield lambda orders: [_run(order, runner) for order in orders]
+        yield lambda errands: [_run(errand, runner) for errand in errands]
         return
     with ProcessPoolExecutor(processes, get_context("spawn"), _start, (plan, panel, device)) as pool:
-        yield lambda orders: list(pool.map(_run, orders))
+        yield lambda errands: list(pool.map(_run, errands))
 
 
 def _start(plan: Plan, panel: Panel, device: str) -> None:
@@ -60,6 +60,6 @@ def _start(plan: Plan, panel: Panel, device: str) -> None:
     _runner = Runner(plan, panel, device)
 
 
-def _run(order: Order, runner: Runner | None = None) -> Done:
-    task, artifacts, started = order
+def _run(errand: Errand, runner: Runner | None = None) -> Done:
+    task, artifacts, started = errand
     return (runner or _runner).run(task, artifacts, lambda: time.monotonic() - started)

@@ -5,22 +5,20 @@ from itertools import product
 from typing import NamedTuple
 
 from kitecast.errors import KitecastError
-from kitecast.jobs.lineup import Lineup, shortlist
+from kitecast.jobs.lineup import Lineup
+from kitecast.jobs.orders import AssessOrders, Entry, FinishOrders, Fits, RefitOrders, SelectOrders
 from kitecast.jobs.plan import Plan
 from kitecast.jobs.script import Ledger, Script
 from kitecast.jobs.searching import search, summary
+from kitecast.jobs.shortlist import shortlist
 from kitecast.jobs.swarm import Trial
 from kitecast.jobs.tasks import Outcome, Round, Task
-from kitecast.types import Json
 
 # Under a budget: what refitting at one cutoff takes against the search, and what scoring and export are left.
 REFIT_SHARE = 0.25
 CLOSING_SHARE, LONGEST_CLOSING_S, SCORING_S = 0.04, 4, 0.3
 REFIT_SLACK, QUICK_SHARE = 1.15, 0.1
 NEARLY_DONE = 0.9
-
-Fits = dict[int, dict[str, int]]
-"""By cutoff, the task that fitted each position of the lineup."""
 
 
 class Refit(NamedTuple):
@@ -57,17 +55,17 @@ def progress(plan: Plan, outcomes_so_far: int, elapsed_s: float) -> float:
 
 def _job(plan: Plan) -> Script[None]:
     ledger = Ledger()
-    entries: list[Json] = []
+    entries: list[Entry] = []
     for candidate in range(len(plan.setups)):
         end_s = None
         if budget_s := plan.time_budget_s:
             end_s = ledger.now_s + (budget_s - ledger.now_s) / (len(plan.setups) - candidate)
         entries.append((yield from _candidate(plan, candidate, ledger, end_s)))
-    needs = [number for entry in entries for number in (entry["assessment"], *entry["fits"].values())]
-    yield [ledger.task("finish", needs=needs, orders={"entries": entries})]
+    needs = [number for entry in entries for number in (entry.assessment, *entry.fits.values())]
+    yield [ledger.task("finish", needs=needs, orders=FinishOrders(entries=tuple(entries)))]
 
 
-def _candidate(plan: Plan, candidate: int, ledger: Ledger, end_s: float | None) -> Script[Json]:
+def _candidate(plan: Plan, candidate: int, ledger: Ledger, end_s: float | None) -> Script[Entry]:
     setup, cutoffs = plan.setups[candidate], plan.cutoffs
     search_end_s = refit_end_s = None
     if end_s is not None:
@@ -83,25 +81,25 @@ def _candidate(plan: Plan, candidate: int, ledger: Ledger, end_s: float | None) 
         # Data that is slow to make examples of is about as slow to score and export.
         refit_end_s = min(refit_end_s, end_s - min(preparing_s, LONGEST_CLOSING_S))
         allowance_s = max((refit_end_s - ledger.now_s) / len(cutoffs) - preparing_s, 0.5) * ledger.slots
-    orders = {"picks": [pick.model_dump() for pick in picks], "allowance_s": allowance_s}
+    orders = SelectOrders(picks=tuple(picks), allowance_s=allowance_s)
     select = ledger.task("select", candidate=candidate, needs=[pick.trial for pick in picks], orders=orders)
     (chosen,) = yield from ledger.run([select])
     lineup = Lineup.model_validate(chosen.details)
     refits = yield from _refits(ledger, candidate, lineup, cutoffs, refit_end_s, allowance_s)
     fits = _usable_fits(plan, refits)
 
-    held = [fits[span.start] for span in plan.split.holdout]
+    held = tuple(fits[span.start] for span in plan.split.holdout)
     needs = [select.number, *(number for fitted in held for number in fitted.values())]
-    orders = {"lineup": chosen.details, "selection": select.number, "fits": held}
-    assess = ledger.task("assess", candidate=candidate, needs=needs, orders=orders)
+    scoring = AssessOrders(lineup=lineup, selection=select.number, fits=held)
+    assess = ledger.task("assess", candidate=candidate, needs=needs, orders=scoring)
     yield from ledger.run([assess])
-    return {
-        "lineup": chosen.details,
-        "assessment": assess.number,
-        "fits": fits.get(plan.split.holdout[-1].stop, {}),
-        "hurried": _hurried(lineup, refits, fits),
-        "search": {"algorithm": setup.method.search.algorithm} | summary(trials, setup.method.search.metric),
-    }
+    return Entry(
+        lineup=lineup,
+        assessment=assess.number,
+        fits=fits.get(plan.split.holdout[-1].stop, {}),
+        hurried=_hurried(lineup, refits, fits),
+        search={"algorithm": setup.method.search.algorithm} | summary(trials, setup.method.search.metric),
+    )
 
 
 def _refits(
@@ -117,31 +115,30 @@ def _refits(
         share = pick.seconds / sum(one.seconds for one in lineup.picks)
         needed = position == 0 or share < QUICK_SHARE or lineup.is_fixed
         seconds = allowance_s and REFIT_SLACK * allowance_s * share
-        orders = {"pick": pick.model_dump(), "cutoff": cutoff, "needed": needed, "seconds": seconds}
+        orders = RefitOrders(needed=needed, seconds=seconds, pick=pick, cutoff=cutoff)
         what = {"candidate": candidate, "architecture": pick.architecture, "params": pick.params, "deadline_s": end_s}
         tasks[cutoff, position] = ledger.task("refit", orders=orders, **what)
     outcomes = yield from ledger.run(list(tasks.values()))
     return [Refit(*slot, task.number, outcome) for (slot, task), outcome in zip(tasks.items(), outcomes, strict=True)]
 
 
-def _usable_fits(plan: Plan, refits: list[Refit]) -> Fits:
-    """The model that is served has just the members of the last one that is scored."""
+def _usable_fits(plan: Plan, refits: list[Refit]) -> dict[int, Fits]:
+    """By cutoff. The model that is served has just the members of the last one that is scored."""
     lost = [one for one in refits if one.outcome.status != "complete"]
-    twins = plan.split.holdout[-1] if plan.spec.type == "train" else ()
-    unmatched = {one.position for one in lost if one.cutoff in twins}
-    fits: Fits = {one.cutoff: {} for one in refits}
+    paired = plan.split.holdout[-1] if plan.spec.type == "train" else ()
+    unmatched = {one.position for one in lost if one.cutoff in paired}
+    fits: dict[int, Fits] = {one.cutoff: {} for one in refits}
     for one in refits:
-        if one.outcome.status == "complete" and not (one.cutoff in twins and one.position in unmatched):
-            fits[one.cutoff][str(one.position)] = one.number
+        if one.outcome.status == "complete" and not (one.cutoff in paired and one.position in unmatched):
+            fits[one.cutoff][one.position] = one.number
     if not all(fits.values()):
         reason = next((one.outcome.error for one in lost if one.outcome.error), "they diverged")
         raise KitecastError("refit_failed", f"No member could be refitted: {reason}")
     return fits
 
 
-def _hurried(lineup: Lineup, refits: list[Refit], fits: Fits) -> dict[str, float]:
-    """By member, the least share of its training that the clock left it."""
-    used = [one for one in refits if str(one.position) in fits[one.cutoff]]
+def _hurried(lineup: Lineup, refits: list[Refit], fits: dict[int, Fits]) -> dict[str, float]:
+    used = [one for one in refits if one.position in fits[one.cutoff]]
     shares = [(lineup.picks[one.position].name, one.outcome.details.get("done", 1)) for one in used]
     return {name: share for name, share in sorted(shares, key=lambda pair: -pair[1]) if share < NEARLY_DONE}
 

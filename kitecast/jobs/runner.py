@@ -8,12 +8,11 @@ from kitecast.jobs.assessing import assess
 from kitecast.jobs.bench import Artifacts, Bench
 from kitecast.jobs.finishing import finish
 from kitecast.jobs.fitting import refit, trial
+from kitecast.jobs.orders import AssessOrders, FinishOrders, RefitOrders, SelectOrders, TrialOrders
 from kitecast.jobs.plan import Plan
 from kitecast.jobs.selecting import select
 from kitecast.jobs.tasks import Clock, Done, Task
 from kitecast.series.panel import Panel
-
-STAGES = {"trial": trial, "select": select, "refit": refit, "assess": assess, "finish": finish}
 
 
 class Runner:
@@ -27,11 +26,25 @@ class Runner:
         # Weights that decay toward zero become denormal, and a CPU is many times slower on those.
         torch.set_flush_denormal(True)
         try:
-            done = STAGES[task.stage](self._bench, task, artifacts)
+            done = _perform(self._bench, task, artifacts)
         finally:
             torch.set_flush_denormal(False)
         outcome = done.outcome.model_copy(update={"seconds": time.monotonic() - started})
         return Done(outcome, done.artifact, done.product)
+
+
+def _perform(bench: Bench, task: Task, artifacts: Artifacts) -> Done:
+    match task.orders:
+        case TrialOrders():
+            return trial(bench, task, task.orders)
+        case SelectOrders():
+            return select(bench, task, task.orders, artifacts)
+        case RefitOrders():
+            return refit(bench, task, task.orders)
+        case AssessOrders():
+            return assess(bench, task, task.orders, artifacts)
+        case FinishOrders():
+            return finish(bench, task.orders, artifacts)
 
 
 def best_device() -> str:

@@ -6,6 +6,7 @@ from itertools import accumulate, groupby
 
 import numpy as np
 
+from kitecast.jobs.orders import TrialOrders
 from kitecast.jobs.plan import Setup
 from kitecast.jobs.script import Ledger, Script
 from kitecast.jobs.swarm import Swarm, Trial
@@ -34,12 +35,14 @@ def search(setup: Setup, candidate: int, seed: int, ledger: Ledger, end_s: float
         bars = {swarm: swarm.bars(share) for swarm in active}
         for swarm, params in _by_urgency(active, progress):
             twin = swarm.twins[share].earlier(params, ledger.count)
-            orders = {"share": share, "seconds": seconds, "bars": bars[swarm], "repeats": twin}
-            orders["needed"] = not generation and not tasks
+            is_first = not generation and not tasks
+            orders = TrialOrders(needed=is_first, seconds=seconds, share=share, bars=bars[swarm], repeats=twin)
             what = {"generation": generation, "architecture": swarm.architecture, "params": params}
             tasks.append(ledger.task("trial", candidate=candidate, orders=orders, deadline_s=end_s, **what))
         outcomes = yield from ledger.run(tasks)
-        trials = [Trial(task, one, _fitness(one, spec.size_penalty)) for task, one in zip(tasks, outcomes, strict=True)]
+        trials = [
+            Trial(task, one, share, _fitness(one, spec.size_penalty)) for task, one in zip(tasks, outcomes, strict=True)
+        ]
         for swarm in active:
             swarm.tell([trial for trial in trials if trial.task.architecture == swarm.architecture])
         if spec.iterations is None:

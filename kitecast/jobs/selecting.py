@@ -9,6 +9,7 @@ import torch
 
 from kitecast.jobs.bench import Artifacts, Bench
 from kitecast.jobs.lineup import Lineup, Pick
+from kitecast.jobs.orders import SelectOrders
 from kitecast.jobs.plan import Setup
 from kitecast.jobs.tasks import Done, Outcome, Task
 from kitecast.models.registry import ARCHITECTURES
@@ -25,11 +26,11 @@ EVEN_TRUST = 150
 RULES = {"inverse_mse": weights.inverse_mse, "stacking": weights.stacking}
 
 
-def select(bench: Bench, task: Task, artifacts: Artifacts) -> Done:
+def select(bench: Bench, task: Task, orders: SelectOrders, artifacts: Artifacts) -> Done:
     setup = bench.plan.setups[task.candidate]
-    allowance_s = task.orders["allowance_s"] or math.inf
+    allowance_s = orders.allowance_s or math.inf
     # One slow member must leave room for others: its refit can hurry.
-    picks = [Pick(**pick | {"seconds": min(pick["seconds"], allowance_s / 2)}) for pick in task.orders["picks"]]
+    picks = [pick.model_copy(update={"seconds": min(pick.seconds, allowance_s / 2)}) for pick in orders.picks]
     forecasts = [Forecasts.loads(artifacts[pick.trial]) for pick in picks]
     if setup.weighs_apart:
         origin = forecasts[0].origin

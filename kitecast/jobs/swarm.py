@@ -25,12 +25,10 @@ SLOWER, CLEARLY_BETTER = 1.2, 1.015
 class Trial:
     task: Task
     outcome: Outcome
+    share: float
+    """Of the training windows."""
     fitness: float
     """Its validation error with the size penalty. Infinite unless it was trained to the end."""
-
-    @property
-    def share(self) -> float:
-        return float(self.task.orders["share"])
 
     def rank(self) -> tuple[bool, float, float]:
         """Lowest is best. A score on part of the training span cannot be compared with one on all of it."""
@@ -70,7 +68,7 @@ class Swarm:
         if trials[0].share == 1:
             self.bests.append(min(self.trials, key=Trial.rank).fitness)
 
-    def bars(self, share: float) -> list[float]:
+    def bars(self, share: float) -> tuple[float, ...]:
         """Successive halving: at each milestone, the error that the best third of the trials so far had there.
 
         Pruned trials count as far as they got. Otherwise one lucky reading would become a bar that none can pass.
@@ -78,7 +76,7 @@ class Swarm:
         curves = [trial.outcome.details.get("milestones", []) for trial in self.trials if trial.share == share]
         rungs = [[error for error in errors if error is not None] for errors in zip_longest(*curves)]
         crowded = [errors for errors in rungs if self.search.prune and len(errors) >= FEWEST_TO_PRUNE_BY]
-        return [float(np.quantile(errors, SURVIVING_SHARE, method="higher")) for errors in crowded]
+        return tuple(float(np.quantile(errors, SURVIVING_SHARE, method="higher")) for errors in crowded)
 
     def is_worth_more(self, rivals: list["Swarm"]) -> bool:
         """Not if it has stopped gaining, trails too far to earn any weight, or is a slower network and no better."""

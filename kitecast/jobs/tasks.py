@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from kitecast.jobs.orders import Orders
 from kitecast.search.ranges import Params
 from kitecast.types import Json, Record
 
@@ -24,7 +25,7 @@ class Task(Record):
     params: Params = Field({})
     needs: tuple[int, ...] = ()
     """The earlier tasks whose artifacts it reads."""
-    orders: Json = Field({})
+    orders: Orders
     """What else its stage must know."""
     deadline_s: float | None = None
     """When it must be done, on the job's clock."""

@@ -55,7 +55,9 @@ def count(database, column):
 def test_racing_slots_take_each_task_once_and_start_one_next_round(client, database, job_id, monkeypatch):
     told = []
     monkeypatch.setattr(
-        rounds.Replay, "tell", lambda _, *finished: told.extend(finished) or [Task(number=99, stage="finish")]
+        rounds.Replay,
+        "tell",
+        lambda _, *finished: told.extend(finished) or [Task(number=99, stage="finish", orders={"entries": []})],
     )
     first_round = [trial["number"] for trial in trials(client, job_id)]
     with ThreadPoolExecutor(6) as pool:

@@ -287,7 +287,7 @@ def test_8_bit_weights_are_dropped_if_they_cost_too_much(monkeypatch):
 def test_a_backtest_refits_before_each_span():
     product, tasks = run(load_spec(type="backtest", holdout="P9D", refits=3, **LINEAR))
     assert product.onnx is None
-    assert [task.orders["cutoff"] for task, _ in tasks if task.stage == "refit"] == [1224, 1296, 1368]
+    assert [task.orders.cutoff for task, _ in tasks if task.stage == "refit"] == [1224, 1296, 1368]
     assert [row["points"] for row in product.result["report"]["by_fit"]] == [72, 72, 72]
 
 

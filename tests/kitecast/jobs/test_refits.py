@@ -24,18 +24,16 @@ def scored_and_served(refit):
         return replay.tell(Round(replay.tasks, list(map(outcome_of, replay.tasks)), 1))
 
     (select,) = tell(lambda _: Outcome(status="complete", score=1, details=TRIAL))
-    tell(
-        lambda _: Outcome(status="complete", details=Lineup(picks=select.orders["picks"], is_fixed=False).model_dump())
-    )
-    (assess,) = tell(lambda task: refit(task.architecture, task.orders["cutoff"] == plan.split.holdout[-1].stop))
+    tell(lambda _: Outcome(status="complete", details=Lineup(picks=select.orders.picks, is_fixed=False).model_dump()))
+    (assess,) = tell(lambda task: refit(task.architecture, task.orders.cutoff == plan.split.holdout[-1].stop))
     (finish,) = tell(lambda _: WHOLE)
-    return assess.orders["fits"][-1], finish.orders["entries"][0]
+    return assess.orders.fits[-1], finish.orders.entries[0]
 
 
 @pytest.mark.parametrize("skipped", [("mlp", True), ("mlp", False)])
 def test_a_member_is_both_scored_and_served_or_neither(skipped):
     scored, entry = scored_and_served(lambda *refit: SKIPPED if refit == skipped else WHOLE)
-    assert list(scored) == list(entry["fits"]) == ["0"]
+    assert list(scored) == list(entry.fits) == [0]
 
 
 def test_a_model_that_was_never_scored_is_not_served():
@@ -46,4 +44,4 @@ def test_a_model_that_was_never_scored_is_not_served():
 def test_a_member_that_the_clock_hurried_is_named_with_its_worst_share():
     shares = {("mlp", True): 0.4, ("mlp", False): 0.7, ("linear", True): 0.97}
     _, entry = scored_and_served(lambda *refit: Outcome(status="complete", details={"done": shares.get(refit, 1)}))
-    assert entry["hurried"] == {"mlp (trial 1)": 0.4}
+    assert entry.hurried == {"mlp (trial 1)": 0.4}

@@ -26,14 +26,14 @@ def bowl(task):
 
 
 def repeated(task):
-    return Outcome(status="repeated", details={"repeats": task.orders["repeats"]})
+    return Outcome(status="repeated", details={"repeats": task.orders.repeats})
 
 
 def searched(judge=bowl, round_s=1, **fields):
     """The plan, the search's rounds, and the task that follows them."""
     plan, rounds = make_plan(load_spec(**{"architectures": ["lstm"]} | fields), PANEL), []
     while (tasks := next_round(plan, rounds))[0].stage == "trial":
-        outcomes = [judge(task) if task.orders["repeats"] is None else repeated(task) for task in tasks]
+        outcomes = [judge(task) if task.orders.repeats is None else repeated(task) for task in tasks]
         rounds.append(Round(tasks, outcomes, round_s * (len(rounds) + 1)))
     return plan, rounds, tasks[0]
 
@@ -50,9 +50,9 @@ def test_a_counted_search_runs_every_trial_and_replays_alike(algorithm):
 def test_a_repeated_trial_points_at_the_first():
     search = {"population": 4, "iterations": 3, "only_listed": True, "ranges": {"hidden": {"choices": [8, 16]}}}
     tasks = [task for one in searched(search=search)[1] for task in one.tasks]
-    assert sorted(task.params["hidden"] for task in tasks if task.orders["repeats"] is None) == [8, 16]
+    assert sorted(task.params["hidden"] for task in tasks if task.orders.repeats is None) == [8, 16]
     assert all(
-        tasks[task.orders["repeats"] or 0].params == task.params for task in tasks if task.orders["repeats"] is not None
+        tasks[task.orders.repeats or 0].params == task.params for task in tasks if task.orders.repeats is not None
     )
 
 
@@ -61,16 +61,16 @@ def test_a_converged_swarm_does_not_train_near_copies():
     search = {"algorithm": "salp", "population": 10, "iterations": 8, "only_listed": True, "ranges": ranges}
     tasks = [task for one in searched(search=search)[1] for task in one.tasks]
     places = [math.log10(task.params["learning_rate"]) for task in tasks]
-    trained = sorted(places[task.number] for task in tasks if task.orders["repeats"] is None)
+    trained = sorted(places[task.number] for task in tasks if task.orders.repeats is None)
     assert len(trained) > 8
     assert min(later - earlier for earlier, later in pairwise(trained)) >= 0.05
-    assert all(abs(places[task.number] - places[twin]) < 0.05 for task in tasks if (twin := task.orders["repeats"]))
+    assert all(abs(places[task.number] - places[twin]) < 0.05 for task in tasks if (twin := task.orders.repeats))
 
 
 def test_pruning_looks_only_at_finished_generations():
     first, second = searched(lambda task: complete(9 - task.number), search={"population": 4, "iterations": 2})[1]
-    assert {tuple(task.orders["bars"]) for task in first.tasks} == {()}
-    assert {tuple(task.orders["bars"]) for task in second.tasks} == {(2 * 7,)}
+    assert {task.orders.bars for task in first.tasks} == {()}
+    assert {task.orders.bars for task in second.tasks} == {(2 * 7,)}
 
 
 def test_a_pruned_trial_counts_at_the_milestones_that_it_reached():
@@ -80,15 +80,13 @@ def test_a_pruned_trial_counts_at_the_milestones_that_it_reached():
         return Outcome(status="pruned", details={"milestones": [task.number]})
 
     rounds = searched(judge, search={"algorithm": "random", "population": 5, "iterations": 3})[1]
-    assert [one.tasks[0].orders["bars"] for one in rounds] == [[], [2, 1], [3, 1]]
+    assert [one.tasks[0].orders.bars for one in rounds] == [(), (2, 1), (3, 1)]
 
 
 def test_early_generations_use_a_subset_and_never_win_on_it():
     search = {"population": 2, "iterations": 3, "subset_generations": 2}
-    _, rounds, select = searched(
-        lambda task: complete(task.orders["share"]), search=search, ensemble={"method": "best"}
-    )
-    assert [one.tasks[0].orders["share"] for one in rounds] == [0.5, 0.5, 1]
+    _, rounds, select = searched(lambda task: complete(task.orders.share), search=search, ensemble={"method": "best"})
+    assert [one.tasks[0].orders.share for one in rounds] == [0.5, 0.5, 1]
     assert select.needs[0] >= 4
 
 
@@ -126,7 +124,7 @@ def test_an_open_search_reaches_its_later_phases_even_when_nothing_improves():
         searched(lambda _: complete(1), search=one)[1] for one in ({"two_stage": True}, {"subset_generations": 5})
     )
     assert len({task.params["learning_rate"] for task in staged[-1].tasks}) > 1
-    assert subset[-1].tasks[0].orders["share"] == 1
+    assert subset[-1].tasks[0].orders.share == 1
 
 
 def test_a_hopeless_architecture_is_dropped():
