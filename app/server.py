@@ -69,6 +69,6 @@ def prepared_server(settings: Settings) -> Iterator[uvicorn.Server]:
 
 def serve(settings: Settings) -> None:
     with listen(settings) as listener, prepared_server(settings) as server:
-        log.info("Kitecast is at %s/docs. Ctrl-C stops it.", url_of(listener))
+        log.info("The console is at %s, and the API is described at /docs. Ctrl-C stops it.", url_of(listener))
         process.before_serving()
         server.run([listener])

@@ -32,7 +32,7 @@ def test_a_bad_setting_is_named_and_not_echoed(tmp_path, start):
 def test_the_demo_forecasts_a_users_file_and_leaves_only_its_chart(tmp_path):
     target = r"[bold]$\load$"
     ROWS.drop(ROWS.index[-5]).rename(columns={"load": target}).to_csv(tmp_path / "mine.csv", index=False)
-    options = ["--target", target, "--horizon", 6, "--timezone", "Asia/Shanghai", "--budget", 5]
+    options = ["--target", target, "--horizon", 6, "--timezone", "Asia/Shanghai", "--time-budget-s", 5]
     run = run_kitecast("demo", "mine.csv", *options, cwd=tmp_path, KITECAST_DATA_DIR="real", KITECAST_SLOTS="1")
     assert run.returncode == 0, run.stderr
     assert f"mine.csv: {target}" in run.stdout
