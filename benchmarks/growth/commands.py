@@ -46,7 +46,7 @@ def run_commands(meter: Meter, size: Size, empty: dict[str, str]) -> None:
     meter.command("cancel", checked(meter.http.get("/jobs")).json()["items"][0]["id"])
     with meter.running("worker", "--slots", 1, is_ready=lambda: meter.http.get("/status").json()["workers"]):
         meter.command("status")
-    meter.command("demo", "grid.csv", "--target", "load", "--horizon", 96, "--budget", 5)
+    meter.command("demo", "grid.csv", "--target", "load", "--horizon", 96, "--time-budget-s", 5)
     # These come last: from the first key on, every caller needs one.
     meter.command("keys create", "tester")
     meter.command("keys list")
