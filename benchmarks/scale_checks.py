@@ -19,7 +19,7 @@ from kitecast.inference.missing import blank_faults
 from kitecast.inference.profiles import learn_profiles
 from kitecast.inference.scale import check_scale
 from kitecast.inference.units import is_temperature
-from kitecast.inference.window import Readings, Window
+from kitecast.inference.window import TableValues, Window
 from kitecast.series.faults import FaultLimits
 from kitecast.series.grid import YEAR_S, Grid, Step
 from kitecast.series.panel import Panel
@@ -67,8 +67,8 @@ def wrong_units(column: str) -> dict[str, tuple[float, float]]:
 def judge(contract: Contract, end: np.datetime64, values: np.ndarray) -> tuple[str, str]:
     """Of `values` [column, lookback + horizon]: served, warned or refused, and why."""
     values, names, lookback = values[None].astype(np.float32), contract.history_columns, contract.lookback
-    history = Readings("history", names, values[..., :lookback], 1 - lookback)
-    future = Readings("future", names[1:], values[:, 1:, lookback:], 1)
+    history = TableValues("history", names, values[..., :lookback], 1 - lookback)
+    future = TableValues("future", names[1:], values[:, 1:, lookback:], 1)
     window = Window(contract, np.zeros(1, int), int(end.astype(int)), contract.horizon, history, future, [])
     blank_faults(replace(window, warnings=[]), spikes=True)
     try:

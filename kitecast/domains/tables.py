@@ -8,13 +8,12 @@ import numpy as np
 from pydantic import ConfigDict, Field
 
 from kitecast.errors import InputError
-from kitecast.series.grid import DAY_S, Grid, Step
+from kitecast.series.grid import DAY_S, EARLIEST, LATEST, YEARS, Grid, Step
 from kitecast.types import Floats, Mask, Record, Times
 
 DAILY = Grid(Step(DAY_S))
 MONTHLY = Grid(Step(months=1))
 MOST_ROWS = 200_000
-EARLIEST, LATEST = np.datetime64("1800-01-01"), np.datetime64("2200-01-01")
 
 Number = Annotated[float, Field(ge=-1e12, le=1e12)]
 Column = Annotated[list[Number | None], Field(max_length=MOST_ROWS)]
@@ -27,7 +26,7 @@ class Timed(Record):
     def times(self, grid: Grid, *, gaps: bool = True) -> Times:
         """In order, and on the grid."""
         times = grid.parse(self.timestamp)
-        self._refuse((times < EARLIEST) | (times >= LATEST), f"is not between {EARLIEST} and {LATEST}")
+        self._refuse((times < EARLIEST) | (times >= LATEST), f"is not between {YEARS[0]} and {YEARS[-1]}")
         if grid.step.is_dated:
             period = "month" if grid.step.months else "day"
             starts = times.astype("M8[M]" if grid.step.months else "M8[D]")

@@ -5,9 +5,11 @@ import numpy as np
 from kitecast.errors import InputError
 from kitecast.inference.table import MATERIAL_SHARE
 from kitecast.inference.window import Window
-from kitecast.inference.wording import MOST_LISTED, in_series
+from kitecast.inference.wording import in_series
 from kitecast.series.faults import FaultLimits
 from kitecast.types import Floats, Mask
+
+MOST_LISTED = 8
 
 
 def report_nulls(window: Window) -> None:

@@ -1,22 +1,24 @@
 """What each series looked like in training, kept in the contract to check requests against."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from kitecast.inference.contract import ColumnRange, SeriesProfile
 from kitecast.inference.units import is_temperature
 from kitecast.series.faults import FaultLimits
+from kitecast.series.grid import calendar_month
 from kitecast.series.panel import Panel
 from kitecast.types import Floats, Ints
 
 STRAY_SHARE = 0.01
+ZERO_AND_INFINITY = np.array([0, np.inf], np.float32)
 
 
 def learn_profiles(panel: Panel, lookback: int, faults: Sequence[FaultLimits]) -> tuple[SeriesProfile, ...]:
     """One per series. The panel's first column is the target, and `faults` has its limits in each series."""
-    months = panel.times.astype("M8[M]").astype(int) % 12
+    months = calendar_month(panel.times)
     profiles = []
     for table, limits in zip(panel.values, faults, strict=True):
         columns = table.T.astype(np.float32, order="C")
@@ -30,22 +32,16 @@ def learn_profiles(panel: Panel, lookback: int, faults: Sequence[FaultLimits]) -
     return tuple(profiles)
 
 
-def levels(windows: Floats) -> tuple[Floats, Ints]:
-    """Along the last axis, the median size of the readings that are not zero (NaN without any), and their count.
+def level_of(values: Floats, lookback: int) -> tuple[float, bool]:
+    """The median size of the readings that are not zero (NaN without any), and whether it rests on enough of them to
+    be compared with the levels of other lookbacks.
 
     A change of unit multiplies this level, while a flood, a dry spell or a few wrong readings hardly move it.
     """
-    sizes = np.abs(windows).reshape(-1, windows.shape[-1])
-    sizes[sizes == 0] = np.nan
-    sizes.sort()
-    counts = (sizes > 0).sum(axis=-1)
-    medians = sizes[np.arange(len(sizes)), counts // 2]
-    return medians.reshape(windows.shape[:-1]), counts.reshape(windows.shape[:-1])
-
-
-def is_telling(counts: Any, lookback: int) -> Any:
-    """Whether a level rests on enough readings to be compared with those of other lookbacks."""
-    return counts >= max(lookback / 4, 5)
+    sizes = np.abs(values)
+    sizes.sort()  # Zeros come first, and nulls last.
+    start, stop = sizes.searchsorted(ZERO_AND_INFINITY, "right").tolist()
+    return float(sizes[(start + stop) // 2]) if stop > start else math.nan, stop - start >= max(lookback / 4, 5)
 
 
 def _learn_range(name: str, values: Floats, months: Ints, lookback: int) -> ColumnRange:
@@ -53,9 +49,8 @@ def _learn_range(name: str, values: Floats, months: Ints, lookback: int) -> Colu
     seen = ~np.isnan(values)
     low, high = values[seen].min(), values[seen].max()
     windows = np.pad(values, (-len(values) % lookback, 0), constant_values=np.nan).reshape(-1, lookback)
-    level, counts = levels(windows)
-    telling = level[is_telling(counts, lookback)]
-    quiet, busy = (telling.min(), telling.max()) if telling.size else (max(low, 0), max(-low, high))
+    telling = [level for level, is_telling in (level_of(window, lookback) for window in windows) if is_telling]
+    quiet, busy = (min(telling), max(telling)) if telling else (max(low, 0), max(-low, high))
     per_month = np.bincount(months[seen], minlength=12)
     known = per_month > per_month.max() / 5
     monthly: tuple[float | None, ...] = ()

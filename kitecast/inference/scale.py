@@ -6,10 +6,12 @@ import numpy as np
 
 from kitecast.errors import InputError
 from kitecast.inference.contract import ColumnRange
-from kitecast.inference.profiles import is_telling, levels
+from kitecast.inference.profiles import level_of
 from kitecast.inference.units import Sample, Verdict, other_unit, own_unit_bounds
-from kitecast.inference.window import Readings, Window
-from kitecast.inference.wording import in_series, listed
+from kitecast.inference.window import TableValues, Window
+from kitecast.inference.wording import in_series
+from kitecast.series.findings import quoted
+from kitecast.types import Floats
 
 SENTINELS = (-999, -9999, -99999)
 UNUSUAL_MARGIN, UNUSUAL_FACTOR = 0.1, 3
@@ -23,7 +25,7 @@ def check_scale(window: Window, accepted: Sequence[str], rows: Sequence[int] | N
     contract = window.contract
     if unknown := [column for column in accepted if column not in contract.input_columns]:
         raise InputError(
-            "unknown_column", f"accept_scale has {listed(unknown)}. The columns are {list(contract.input_columns)}."
+            "unknown_column", f"accept_scale has {quoted(unknown)}. The columns are {list(contract.input_columns)}."
         )
     judged = range(len(window.series)) if rows is None else rows
     for table in window.tables:
@@ -42,7 +44,7 @@ def check_scale(window: Window, accepted: Sequence[str], rows: Sequence[int] | N
             window.warnings.append(f"{fact} The forecast is less sure than usual.")
 
 
-def _blank_sentinels(window: Window, table: Readings) -> None:
+def _blank_sentinels(window: Window, table: TableValues) -> None:
     if not np.fmin.reduce(table.values, axis=None) <= max(SENTINELS):
         return
     profiles = [window.contract.profiles[series] for series in window.series]
@@ -58,20 +60,24 @@ def _blank_sentinels(window: Window, table: Readings) -> None:
             values[marked] = np.nan
 
 
-def _judge_table(window: Window, table: Readings, rows: list[int]) -> dict[str, dict[int, Verdict]]:
+def _judge_table(window: Window, table: TableValues, rows: list[int]) -> dict[str, dict[int, Verdict]]:
     """By column and by row of `table`, whatever is not ordinary."""
-    values = table.values[rows]
-    level, counts = levels(values)
-    telling = is_telling(counts, window.contract.lookback) & (table is window.history)
-    parts = (np.fmin.reduce(values, axis=2), np.fmax.reduce(values, axis=2), level, telling)
-    months = window.months(table)
+    values, months = table.values[rows], window.months(table)
+    lows, highs = np.fmin.reduce(values, 2).tolist(), np.fmax.reduce(values, 2).tolist()
     found: dict[str, dict[int, Verdict]] = {}
-    for row, *samples in zip(rows, *(part.tolist() for part in parts), strict=True):
+    for row, *extremes in zip(rows, lows, highs, strict=True):
         ranges = window.contract.profiles[window.series[row]].ranges
-        for column, sample in zip(table.columns, map(Sample, *samples), strict=True):
+        for column, cells, low, high in zip(table.columns, table.values[row], *extremes, strict=True):
+            sample = sample_of(window, table, cells, low, high)
             if column in ranges and (verdict := judge(column, sample, ranges[column], months)):
                 found.setdefault(column, {})[row] = verdict
     return found
+
+
+def sample_of(window: Window, table: TableValues, cells: Floats, low: float, high: float) -> Sample:
+    """`cells` are one series' column of `table`, and lie from `low` to `high`."""
+    level, is_telling = level_of(cells, window.contract.lookback)
+    return Sample(low, high, level, is_telling and table is window.history)
 
 
 def surely_usual(column: str, trained: ColumnRange, months: Sequence[int], *, is_history: bool) -> tuple[float, float]:

@@ -11,13 +11,9 @@ import numpy as np
 
 from kitecast.inference.contract import Contract
 from kitecast.inference.missing import has_faults
-from kitecast.inference.profiles import is_telling
-from kitecast.inference.scale import SENTINELS, judge, surely_usual
-from kitecast.inference.units import Sample
-from kitecast.inference.window import Readings, Window
-from kitecast.types import Floats
+from kitecast.inference.scale import SENTINELS, judge, sample_of, surely_usual
+from kitecast.inference.window import TableValues, Window
 
-ZERO = np.float32(0)
 ANY_READING = (max(SENTINELS) + 1, math.inf)
 
 
@@ -36,7 +32,7 @@ class Screen:
             found.update(self._unusual(window, table))
         return sorted(found)
 
-    def _unusual(self, window: Window, table: Readings) -> Iterator[int]:
+    def _unusual(self, window: Window, table: TableValues) -> Iterator[int]:
         """A null makes a column's extremes NaN, which lies within no bounds."""
         is_history, months = table is window.history, window.months(table)
         lows, highs = np.minimum.reduce(table.values, 2).tolist(), np.maximum.reduce(table.values, 2).tolist()
@@ -46,8 +42,7 @@ class Screen:
                 if floor <= low and high <= ceiling:
                     continue
                 column, ranges = table.columns[at], self._contract.profiles[series].ranges
-                level, count = _level(table.values[row, at])
-                sample = Sample(low, high, level, is_history and is_telling(count, self._contract.lookback))
+                sample = sample_of(window, table, table.values[row, at], low, high)
                 if column not in ranges or math.isnan(low) or judge(column, sample, ranges[column], months):
                     yield row
 
@@ -57,11 +52,3 @@ class Screen:
             surely_usual(column, ranges[column], months, is_history=is_history) if column in ranges else ANY_READING
             for column in (contract.input_columns if is_history else contract.future_columns)
         ]
-
-
-def _level(values: Floats) -> tuple[float, int]:
-    """`profiles.levels` for one column, provided that it has no null."""
-    sizes = np.abs(values)
-    sizes.sort()
-    count = len(sizes) - int(sizes.searchsorted(ZERO, "right"))
-    return (float(sizes[count // 2 - count]) if count else math.nan), count

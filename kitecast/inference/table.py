@@ -11,7 +11,8 @@ import numpy as np
 
 from kitecast.errors import InputError, TooLargeError
 from kitecast.inference.body import Cells, Column
-from kitecast.inference.wording import listed, suggestion
+from kitecast.inference.wording import suggestion
+from kitecast.series.findings import quoted
 from kitecast.types import Floats, Ints, Json
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -97,15 +98,15 @@ class Table:
         if unknown := [column for column in given if column not in expected]:
             return InputError(
                 "unknown_column",
-                f"{self.name} has the unknown column {listed(unknown)}.{suggestion(unknown[0], missing)} "
+                f"{self.name} has the unknown column {quoted(unknown)}.{suggestion(unknown[0], missing)} "
                 f"It takes {expected}.",
             )
         if missing:
             return InputError(
                 "missing_column",
-                f"{self.name} lacks the column {listed(missing)}. It takes {expected}; send nulls for a failed sensor.",
+                f"{self.name} lacks the column {quoted(missing)}. It takes {expected}; send nulls for a failed sensor.",
             )
-        return InputError("column_order", f"{self.name}.columns is {listed(given)}. It must be {expected}, in order.")
+        return InputError("column_order", f"{self.name}.columns is {quoted(given)}. It must be {expected}, in order.")
 
     def _split(self, known: Mapping[str, int]) -> dict[int, Ints]:
         ids = self.cells["series"]
@@ -116,7 +117,7 @@ class Table:
             raise InputError(
                 "unknown_series",
                 f"{self.name}.series has {unknown!r:.60}, which the model was not trained on."
-                f"{suggestion(unknown, list(known))} It knows {listed(list(known))}.",
+                f"{suggestion(unknown, list(known))} It knows {quoted(list(known))}.",
             ) from None
         order = np.argsort(codes, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
@@ -146,13 +147,13 @@ class Table:
         if set(map(type, cells)) - {str, NoneType}:
             at = next(at for at, cell in enumerate(cells) if type(cell) not in (str, NoneType))
             raise InputError(
-                "not_a_label", f"{self.name}.{column}[{at}] is {cells[at]!r:.60}. Send {listed(labels)} or null."
+                "not_a_label", f"{self.name}.{column}[{at}] is {cells[at]!r:.60}. Send {quoted(labels)} or null."
             )
         codes = {label: code for code, label in enumerate(labels)}
         if unknown := sorted(set(cells) - codes.keys() - {None}):
             warnings.append(
-                f"{self.name}.{column} has {listed(unknown)}, which training never saw: treated as missing. "
-                f"The model knows {listed(labels)}."
+                f"{self.name}.{column} has {quoted(unknown)}, which training never saw: treated as missing. "
+                f"The model knows {quoted(labels)}."
             )
         return np.array(list(map(codes.get, cells)), float)
 

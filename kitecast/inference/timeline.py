@@ -13,11 +13,10 @@ import numpy as np
 from kitecast.errors import InputError
 from kitecast.inference.body import Cells, Column
 from kitecast.inference.contract import Contract
-from kitecast.series.grid import DAY_S, Grid
+from kitecast.series.grid import DAY_S, EARLIEST, LATEST, YEARS, Grid
 from kitecast.types import Times
 
 BLOCK = 512
-EARLIEST, LATEST = np.datetime64("1700-01-01", "s"), np.datetime64("2500-01-01", "s")
 EARLIEST_S, LATEST_S = int(EARLIEST.astype(int)), int(LATEST.astype(int))
 UTC_ENDINGS = ("Z", "+00:00", ".000Z")
 
@@ -49,12 +48,17 @@ def month_of(day: int) -> int:
     return int(np.datetime64(day, "D").astype("M8[M]").astype(int))
 
 
+def read_time(grid: Grid, stamp: object, where: str) -> int:
+    (time,) = grid.parse_seconds([stamp])
+    if not EARLIEST_S <= time < LATEST_S:
+        raise InputError("bad_timestamp", f"{where} has {stamp!r:.60}. Send years from {YEARS[0]} to {YEARS[-1]}.")
+    return time
+
+
 def history_end(contract: Contract, stamps: Cells, where: str) -> int:
     """The last time of a history, whose stamps must be consecutive steps. `where` names it in errors."""
     grid, last = contract.grid, stamps[-1]
-    (end,) = grid.parse_seconds([last])
-    if not EARLIEST_S <= end < LATEST_S:
-        raise InputError("bad_timestamp", f"{where} ends at {last!r:.60}. Send years from 1700 to 2499.")
+    end = read_time(grid, last, where)
     if not _is_rendering(grid, end, 1 - len(stamps), stamps):
         times = grid.parse(list(stamps))
         _check_steps(grid, times, stamps, where)

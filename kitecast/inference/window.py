@@ -13,13 +13,14 @@ from kitecast.inference.request import WITHOUT_HISTORY, Request
 from kitecast.inference.table import Table
 from kitecast.inference.timeline import check_follows, history_end, month_of, render
 from kitecast.inference.weather import derive_history
-from kitecast.inference.wording import in_series, listed
+from kitecast.inference.wording import in_series
+from kitecast.series.findings import quoted
 from kitecast.series.grid import DAY_S
 from kitecast.types import Floats, Ints
 
 
 @dataclass(slots=True)
-class Readings:
+class TableValues:
     """One table's values, [series, column, step]."""
 
     name: str
@@ -37,21 +38,21 @@ class Window:
     end: int
     """The time of the last reading, in seconds since 1970."""
     horizon: int
-    history: Readings
-    future: Readings | None
+    history: TableValues
+    future: TableValues | None
     warnings: list[str]
     lacks_weather: bool = False
     """Whether a derived column rests on materially missing weather."""
 
     @property
-    def tables(self) -> list[Readings]:
+    def tables(self) -> list[TableValues]:
         return [self.history, self.future] if self.future else [self.history]
 
     def ids(self, rows: Any = slice(None)) -> list[str]:
         """Of some or all series. Empty for one unnamed series."""
         return [self.contract.series[series] for series in self.series[rows]] if self.contract.series else []
 
-    def months(self, table: Readings) -> tuple[int, ...]:
+    def months(self, table: TableValues) -> tuple[int, ...]:
         """Those that a table covers, with January as 0."""
         step, skip, count = self.contract.grid.step, table.skip, table.values.shape[2]
         first = month_of((self.end + skip * step.seconds) // DAY_S) + skip * step.months
@@ -79,7 +80,7 @@ def read_window(contract: Contract, known: Mapping[str, int], request: Request) 
     if request.history is None:
         raise InputError("invalid_request", "history is required: a model file has no dataset to read it from.")
     if unused := sorted(WITHOUT_HISTORY & request.model_fields_set):
-        raise InputError("invalid_request", f"{listed(unused)} only applies to stored history. Drop it, or `history`.")
+        raise InputError("invalid_request", f"{quoted(unused)} only applies to stored history. Drop it, or `history`.")
     check_horizon(contract, request)
     warnings: list[str] = []
     table = Table("history", request.history, contract.history_columns, known)
@@ -92,7 +93,7 @@ def read_window(contract: Contract, known: Mapping[str, int], request: Request) 
     values = table.values(
         np.array([rows[-contract.lookback :] for rows in table.rows.values()]), contract.categories, warnings
     )
-    history = Readings(table.name, table.columns, values, 1 - contract.lookback)
+    history = TableValues(table.name, table.columns, values, 1 - contract.lookback)
 
     horizon, future = request.horizon or contract.horizon, None
     if request.future is not None or contract.future_columns:
@@ -100,7 +101,7 @@ def read_window(contract: Contract, known: Mapping[str, int], request: Request) 
         horizon = _covered_horizon(contract, table, request.horizon)
         if table.columns:
             rows = np.array([table.rows[one][: contract.gap + horizon] for one in series])
-            future = Readings(table.name, table.columns, table.values(rows, contract.categories, warnings), 1)
+            future = TableValues(table.name, table.columns, table.values(rows, contract.categories, warnings), 1)
     return Window(contract, np.array(series, np.int64), end, horizon, history, future, warnings, lacks_weather)
 
 
@@ -141,7 +142,7 @@ def _future_table(contract: Contract, known: Mapping[str, int], request: Request
     if unmatched := sorted(table.rows.keys() ^ history.rows.keys()):
         raise InputError(
             "uneven_series",
-            f"Series {listed([contract.series[one] for one in unmatched])} must be in both history and future, or in "
+            f"Series {quoted([contract.series[one] for one in unmatched])} must be in both history and future, or in "
             "neither.",
         )
     checked = None

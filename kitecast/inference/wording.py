@@ -3,12 +3,7 @@
 from collections.abc import Sequence
 from difflib import get_close_matches
 
-MOST_LISTED = 8
-
-
-def listed(items: Sequence[object]) -> str:
-    shown = ", ".join(f"{item!r:.60}" for item in items[:MOST_LISTED])
-    return shown + (f" and {len(items) - MOST_LISTED} more" if len(items) > MOST_LISTED else "")
+from kitecast.series.findings import quoted
 
 
 def suggestion(name: object, known: Sequence[str]) -> str:
@@ -17,4 +12,4 @@ def suggestion(name: object, known: Sequence[str]) -> str:
 
 
 def in_series(ids: Sequence[str]) -> str:
-    return f" in series {listed(ids)}" if ids else ""
+    return f" in series {quoted(ids)}" if ids else ""

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from kitecast.inference.contract import ColumnRange, Contract
-from kitecast.inference.profiles import levels
+from kitecast.inference.profiles import level_of
 from kitecast.inference.wording import in_series
 from kitecast.live.scoring import clean_target, score
 from kitecast.live.tail import Tail
@@ -95,7 +95,7 @@ def _departure(values: Floats, trained: ColumnRange) -> str | None:
     values = values.astype(np.float32)
     if (outside := ((values < trained.low) | (values > trained.high)).mean()) > OUTSIDE_SHARE:
         return f"has {outside:.0%} of its recent readings outside training's {trained.low:.4g} to {trained.high:.4g}"
-    level = float(levels(values)[0])
+    level, _ = level_of(values, len(values))
     is_steady = not trained.monthly and trained.low > 0 and trained.busy < STEADY_SWING * trained.quiet
     if is_steady and not trained.quiet / LEVEL_MARGIN <= level <= trained.busy * LEVEL_MARGIN:
         return f"is at a level of {level:.4g}, against {trained.quiet:.4g} to {trained.busy:.4g} in training"

@@ -11,13 +11,14 @@ from kitecast.inference.contract import Contract
 from kitecast.inference.reply import Outputs, make_reply
 from kitecast.inference.request import END, Request
 from kitecast.inference.table import MATERIAL_SHARE
-from kitecast.inference.window import Readings, Window
-from kitecast.inference.wording import in_series, listed
+from kitecast.inference.window import TableValues, Window
+from kitecast.inference.wording import in_series
 from kitecast.live.ahead import known_ahead, override
 from kitecast.live.fallback import Best, best_forecast
 from kitecast.live.health import Trouble, check_meters, check_weather
 from kitecast.live.tail import Tail, padded
 from kitecast.live.timing import Steps, choose_steps, metered_until, moment_stamp, needed_span, row_time
+from kitecast.series.findings import quoted
 from kitecast.types import Floats, Ints, Json
 
 
@@ -44,7 +45,7 @@ def issue(contract: Contract, predictor: Predictor | None, tail: Tail, request: 
     if request.is_replay:
         last = row_time(contract, metered_until(contract, moment))
     tail = tail.between(first, last).as_inputs(contract)
-    if request.issued_at == END:  # Readings after a gate's closure are left out, but not the weather beside them.
+    if request.issued_at == END:  # TableValues after a gate's closure are left out, but not the weather beside them.
         tail = replace(tail, values=tail.values.copy())
         tail.values[:, 0, max(tail.position(metered_until(contract, moment)), 0) :] = np.nan
     if contract.derived:
@@ -98,8 +99,8 @@ def _series(contract: Contract, request: Request) -> Ints:
         return np.arange(len(contract.series) or 1)
     known = {name: position for position, name in enumerate(contract.series)}
     if unknown := [name for name in request.series if name not in known]:
-        has = f"It knows {listed(contract.series)}." if known else "It has one unnamed series."
-        raise InputError("unknown_series", f"series has {listed(unknown)}, which the model was not trained on. {has}")
+        has = f"It knows {quoted(contract.series)}." if known else "It has one unnamed series."
+        raise InputError("unknown_series", f"series has {quoted(unknown)}, which the model was not trained on. {has}")
     return np.array([known[name] for name in dict.fromkeys(request.series)])
 
 
@@ -115,13 +116,13 @@ def _window(
         known = known_ahead(contract, tail, series, span, moment, is_replay=request.is_replay)
         if missed:
             values[:, 1 : 1 + len(columns), -missed:], known = known[..., :missed], known[..., missed:]
-        future = Readings("future", columns, known, 1)
+        future = TableValues("future", columns, known, 1)
     window = Window(
         contract,
         series,
         tail.time(steps.end),
         steps.last - steps.end - contract.gap,
-        Readings("history", contract.input_columns, values, 1 - contract.lookback),
+        TableValues("history", contract.input_columns, values, 1 - contract.lookback),
         future,
         list(tail.warnings),
         tail.weather is not None

@@ -14,11 +14,11 @@ import numpy as np
 from kitecast.errors import InputError
 from kitecast.inference.contract import Contract
 from kitecast.inference.request import Request
-from kitecast.inference.timeline import EARLIEST, EARLIEST_S, LATEST, LATEST_S
+from kitecast.inference.timeline import read_time
 from kitecast.inference.window import check_horizon
 from kitecast.live.tail import Tail
 from kitecast.series.gate import GRACE_S, steps_of_day
-from kitecast.series.grid import DAY_S, EPOCH, Grid, Step
+from kitecast.series.grid import DAY_S, EARLIEST, EPOCH, LATEST, Grid, Step
 
 USUAL_STALENESS_S, USUAL_STALENESS_STEPS = 7 * DAY_S, 3
 MOST_STALENESS_S = 1000 * DAY_S
@@ -43,10 +43,7 @@ def issue_time(contract: Contract, request: Request) -> int:
     """Data without a zone is taken to keep this machine's clock."""
     if request.issued_at is None:
         return contract.grid.parse_seconds([datetime.now(UTC if contract.timezone else None).isoformat()])[0]
-    (moment,) = contract.grid.parse_seconds([request.issued_at])
-    if not EARLIEST_S <= moment < LATEST_S:
-        raise InputError("bad_timestamp", f"issued_at is {request.issued_at!r:.60}. Send years from 1700 to 2499.")
-    return moment
+    return read_time(contract.grid, request.issued_at, "issued_at")
 
 
 def end_time(contract: Contract, request: Request, read_until: str) -> int:

@@ -47,5 +47,6 @@ def runs(positions: Ints) -> tuple[Ints, Ints]:
 
 def quoted(values: Iterable[object], most: int = 12) -> str:
     """For a message: the first few, each cut short."""
-    shown = [f"{value!r:.80}" for value in islice(values, most + 1)]
-    return ", ".join([*shown[:most], "..."] if len(shown) > most else shown)
+    rest = iter(values)
+    shown = ", ".join(f"{value!r:.80}" for value in islice(rest, most))
+    return f"{shown} and {more} more" if (more := sum(1 for _ in rest)) else shown

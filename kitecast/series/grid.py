@@ -16,6 +16,9 @@ from kitecast.types import Ints, Mask, Times
 DAY_S = 86_400
 YEAR_S = 31_556_952
 EPOCH, SECOND = datetime(1970, 1, 1), timedelta(seconds=1)
+YEARS = range(1700, 2200)
+"""Those that a file or a request may have."""
+EARLIEST, LATEST = np.datetime64(str(YEARS.start), "s"), np.datetime64(str(YEARS.stop), "s")
 UNIT_SECONDS = {"P{}D": DAY_S, "PT{}H": 3600, "PT{}M": 60, "PT{}S": 1}
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from kitecast.features.calendar import Calendar
 from kitecast.inference.days import Days
-from kitecast.inference.window import Readings, Window
+from kitecast.inference.window import TableValues, Window
 from kitecast.live.timing import moment_stamp
 from tests.support.tiny_model import contract
 
@@ -34,7 +34,7 @@ def test_a_slice_of_the_calendar_is_the_calendar_of_its_window(step):
 @pytest.mark.parametrize("timezone", [None, "America/St_Johns"])
 def test_integer_times_agree_with_the_grids(step, timezone):
     terms = contract(step=step, timezone=timezone)
-    history = Readings("history", ("load",), np.empty((1, 1, 20)), -19)
+    history = TableValues("history", ("load",), np.empty((1, 1, 20)), -19)
     for end in some_ends(terms, 20):
         second = int(end.astype(int))
         first, last = terms.grid.times(end, 20, -19)[[0, -1]].astype("M8[M]").astype(int)

@@ -6,7 +6,7 @@ from kitecast.inference.contract import ColumnRange, SeriesProfile
 from kitecast.inference.missing import degraded_series, may_be_stuck, may_spike, report_nulls
 from kitecast.inference.scale import check_scale
 from kitecast.inference.screen import Screen
-from kitecast.inference.window import Readings, Window
+from kitecast.inference.window import TableValues, Window
 from kitecast.series.faults import FaultLimits
 from tests.support.tiny_model import contract
 
@@ -53,7 +53,10 @@ def test_the_screen_clears_just_the_windows_that_the_checks_pass_in_silence(colu
             target = rng.choice([1, 2, 3, 4, 9], 48, p=[0.3, 0.3, 0.2, 0.19, 0.01])
             past = np.float32([[target, some_values(rng, ranges[column], 48)]])
             ahead = past[:, 1:, :6].copy() if rng.random() < 0.5 else some_values(rng, ranges[column], 6)[None, None]
-            history, future = Readings("history", tuple(ranges), past, -47), Readings("future", (column,), ahead, 1)
+            history, future = (
+                TableValues("history", tuple(ranges), past, -47),
+                TableValues("future", (column,), ahead, 1),
+            )
             window = Window(terms, np.zeros(1, int), 3600 * int(rng.integers(10**5)), 6, history, future, [])
             cleared += (is_clear := not screen.doubtful(window))
             assert is_clear == checks_are_silent(window), (ranges[column], window.warnings)

@@ -4,14 +4,13 @@ import numpy as np
 
 from kitecast.errors import InputError
 from kitecast.series.findings import spans_of
-from kitecast.series.grid import DAY_S, YEAR_S, Grid, Step
+from kitecast.series.grid import DAY_S, EARLIEST, LATEST, YEAR_S, Grid, Step
 from kitecast.series.reader.context import Context
 from kitecast.types import Ints, Times
 
 USUAL_STEPS_S = 60 * np.array([1, 2, 3, 5, 10, 15, 20, 30, 60, 120, 180, 240, 360, 480, 720, 1440])
 JITTER = 0.1
 """A stamp within this share of a step from the grid is a logger's clock running late."""
-PLAUSIBLE_YEARS = (np.datetime64("1700", "s"), np.datetime64("2200", "s"))
 MONTH_S = YEAR_S // 12
 STRAY_GAP_S = 10 * YEAR_S
 
@@ -64,7 +63,7 @@ def snap(times: Times, grid: Grid, context: Context) -> tuple[Times, Ints]:
 
 def stray_time(times: Times, context: Context) -> int | None:
     """The row of a time so far from the rest that it must be a mistake."""
-    implausible = (times < PLAUSIBLE_YEARS[0]) | (times >= PLAUSIBLE_YEARS[1])
+    implausible = (times < EARLIEST) | (times >= LATEST)
     if implausible.any():
         return int(implausible.argmax())
     first, last = context.dataset.span if context.dataset else _bulk(distinct_times(times))
