@@ -4,9 +4,12 @@ import ctypes
 import gc
 import os
 import sys
+from functools import cache
 
-# Optional parts of libraries, which would be loaded for nothing: cloud storage, and a command line.
+# Parts that these libraries are also built or installed without, and would load for nothing: cloud storage, and a
+# command line. A name that a later version drops does no harm.
 UNUSED_MODULES = ("pyarrow._azurefs", "pyarrow._gcsfs", "pyarrow._hdfs", "pyarrow._s3fs", "httpx._main")
+MEMOISED = type(cache(print))
 SWITCH_S = 0.0002
 RELEASE_EVERY_S = 10
 
@@ -26,11 +29,10 @@ def before_serving() -> None:
 
 def release_memory(_state: object) -> None:
     """Gives back to the system what uploads and large requests no longer need."""
-    import chardet.models
-
-    # chardet loads 23 MB of language models for any text file, and would keep them for good.
-    for member in vars(chardet.models).values():
-        if hasattr(member, "cache_clear"):
+    # chardet loads 23 MB of language models for any text file, and would keep them for good. It only memoises reading
+    # them, so an upload in progress keeps its own or reads them again. Where they have moved, they stay loaded.
+    for member in list(getattr(sys.modules.get("chardet.models"), "__dict__", {}).values()):
+        if isinstance(member, MEMOISED):
             member.cache_clear()
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # Only glibc has it, and only glibc needs it.
         trim(0)
