@@ -48,10 +48,10 @@ export function trialsView({ id, request }) {
     const scored = trials.filter((trial) => trial.score !== null);
     if (!scored.length) return;
     if (!convergence.contains(curve))
-      fill(convergence, curve, note("Each dot is a trial, scored on the validation spans."));
+      fill(convergence, curve, note("Each dot is a trial, scored on the validation spans. Far outliers are cut off."));
     curve.draw(traces(scored, groupOf), {
       x: { title: "Trial", dtick: scored.at(-1).number < 20 ? 1 : null },
-      y: { title: "Validation error" },
+      y: { title: "Validation error", range: withoutOutliers(scored.map((trial) => trial.score)) },
       hovermode: "closest",
       showlegend: true,
       uirevision: id,
@@ -68,6 +68,14 @@ export function trialsView({ id, request }) {
       await update();
     },
   };
+}
+
+/** A baseline may be several times worse than the rest, and would flatten the curve. */
+function withoutOutliers(scores) {
+  const sorted = scores.toSorted((one, other) => one - other);
+  const [best, middle] = [sorted[0], sorted[Math.floor(sorted.length / 2)]];
+  const reach = Math.max(4 * (middle - best), 0.1 * best);
+  return sorted.at(-1) > best + reach ? [best - 0.1 * reach, best + reach] : undefined;
 }
 
 function traces(scored, groupOf) {
