@@ -3,6 +3,8 @@
 import struct
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
+from itertools import islice
 from numbers import Real
 from types import NoneType
 from typing import Any
@@ -28,8 +30,7 @@ class Table:
         self.name = name
         self.columns = columns
         expected = ["timestamp", *(["series"] if series else []), *columns]
-        by_position = "columns" in table and "timestamp" not in table
-        self.cells = self._by_position(table, expected) if by_position else self._by_name(table, expected)
+        self.cells = self._by_position(table, expected) if is_by_position(table) else self._by_name(table, expected)
         if not self.cells["timestamp"]:
             raise InputError("empty_table", f"{name} has no rows. Send one for each step.")
         self.rows: dict[int, Ints] = self._split(series) if series else {0: np.arange(len(self.cells["timestamp"]))}
@@ -43,10 +44,22 @@ class Table:
         rows, stamps = self.rows[series], self.cells["timestamp"]
         if len(self.rows) == 1:
             return stamps
+        if self._shared_stamps:
+            return self._shared_stamps
         cells = stamps.cells() if isinstance(stamps, Column) else stamps
-        if rows[-1] - rows[0] == len(rows) - 1:
+        if _is_unbroken(rows):
             return cells[rows[0] : rows[-1] + 1]
         return [cells[row] for row in rows.tolist()]
+
+    @cached_property
+    def _shared_stamps(self) -> list[Any] | None:
+        """Those of every series, if they come one after another with the same. A huge column is never held whole."""
+        cells, first = iter(self.cells["timestamp"]), None
+        for rows in self.rows.values():
+            own = list(islice(cells, len(rows)))
+            if not _is_unbroken(rows) or own != (first := first or own):
+                return None
+        return first
 
     def values(self, rows: Ints, categories: Mapping[str, Sequence[str]], warnings: list[str]) -> Floats:
         """float32 [series, column, step], from `rows` [series, step], which are in order. NaN is a missing value."""
@@ -158,6 +171,10 @@ class Table:
         return np.array(list(map(codes.get, cells)), float)
 
 
+def is_by_position(table: Json) -> bool:
+    return "columns" in table and "timestamp" not in table
+
+
 def _doubles(columns: Sequence[Cells]) -> Floats | None:
     """One column after another, straight from the parser. None if any cell needs a closer look."""
     buffers = []
@@ -167,6 +184,10 @@ def _doubles(columns: Sequence[Cells]) -> Floats | None:
         buffers += cells.doubles
     values = np.frombuffer(bytearray().join(buffers))
     return values if max(values[values.argmax()], -values[values.argmin()]) <= FLOAT32_MAX else None
+
+
+def _is_unbroken(rows: Ints) -> bool:
+    return bool(rows[-1] - rows[0] == len(rows) - 1)
 
 
 def _is_numeric(kind: type) -> bool:

@@ -110,6 +110,12 @@ def test_series_may_be_interleaved_and_ordered_differently_in_future(make):
     assert predictor.predict(mixed) == predictor.predict(request)
 
 
+def test_rows_in_turn_are_not_taken_for_series_in_a_row(make, refused):
+    predictor, request = make(series=SERIES)
+    request["history"]["series"] = list(SERIES) * 48  # The stamps still run through all steps three times.
+    refused(predictor, request, "wrong_step", "history.timestamp")
+
+
 def test_a_fault_in_one_series_names_it(make, refused):
     predictor, request = make(series=SERIES)
     history = request["history"]
