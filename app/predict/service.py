@@ -11,7 +11,7 @@ from app.live import archive
 from app.predict.cache import Loaded, ModelCache, read_model, read_version
 from app.predict.schemas import PredictRequest
 from app.predict.tails import LatestVersions, Span, Stretch, read_stretch, read_until
-from kitecast.errors import NoForecastError
+from kitecast.errors import InputError, NoForecastError
 from kitecast.inference import Predictor
 from kitecast.inference.body import read_body
 from kitecast.inference.request import END
@@ -39,13 +39,18 @@ class Forecaster:
         self, body: bytes, parse: Callable[[bytes], PredictRequest], render: Callable[[Json], bytes]
     ) -> bytes:
         """From the request's body to the reply's."""
-        if len(body) > SMALL_BODY_BYTES:
-            async with self._large_turn:
-                return await self._answer(await run_in_threadpool(parse, body), render, is_large=True)
-        return await self._answer(parse(body), render, is_large=False)
+        try:
+            if len(body) > SMALL_BODY_BYTES:
+                async with self._large_turn:
+                    return await self._answer(await run_in_threadpool(parse, body), render, is_large=True)
+            return await self._answer(parse(body), render, is_large=False)
+        except RecursionError:  # JSON may nest deeper than an error's message can quote.
+            raise InputError("invalid_request", "The body is nested too deeply. Send flat lists of values.") from None
 
     async def _answer(self, request: PredictRequest, render: Callable[[Json], bytes], *, is_large: bool) -> bytes:
         model = await self.cache.get(request.model)
+        # A request for a few series says little about how long one for all of them takes.
+        is_large |= len(model.contract.series) > 1
         if request.history is None:
             return await self._answer_from_store(model, request, render, is_large=is_large)
         predictor = loaded_predictor(model)
@@ -60,8 +65,6 @@ class Forecaster:
             moment = issue_time(model.contract, request)
         span, latest = needed_span(model.contract, request, moment), await self._latest.of(model.version.dataset)
         stretch = model.current(latest, span) or await self._read_stretch(model, latest, span)
-        # A request for a few series says little about how long one for all of them takes.
-        is_large |= len(model.contract.series) > 1
         issued = await _run(
             model, lambda: issue(model.contract, model.predictor, stretch.tail, request, moment), is_large=is_large
         )

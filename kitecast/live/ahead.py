@@ -4,7 +4,7 @@ import numpy as np
 
 from kitecast.errors import InputError
 from kitecast.inference.contract import Contract
-from kitecast.inference.table import Table
+from kitecast.inference.table import Table, is_by_position
 from kitecast.inference.timeline import LATEST_S, step_times
 from kitecast.inference.window import Window
 from kitecast.live.tail import Tail, padded
@@ -28,7 +28,8 @@ def override(window: Window, cells: Json) -> None:
     contract, future = window.contract, window.future
     if future is None:
         raise InputError("unknown_column", "The model has no future columns. Leave `future` out.")
-    named = [name for name in contract.future_columns if name in cells] or contract.future_columns
+    sent = cells["columns"] if is_by_position(cells) and isinstance(cells["columns"], list) else cells
+    named = [name for name in contract.future_columns if name in sent] or contract.future_columns
     table = Table("future", cells, named, {name: position for position, name in enumerate(contract.series)})
     times = step_times(contract.grid, window.end, future.values.shape[2], 1)
     if table.rows.keys() - set(window.series.tolist()):

@@ -3,6 +3,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
+import orjson
 import pytest
 from sqlalchemy import event
 
@@ -68,6 +69,14 @@ def test_a_wrong_request_is_a_problem(client, store, change, expected):
 @pytest.mark.parametrize("body", [b"", b"[]", b"\xff", b'{"history": {"load": [NaN]}}', b'{"model": "\\ud800"}'])
 def test_a_body_that_is_no_request_is_a_problem(client, body):
     assert refusal(client.post("/predict", content=body)) == (422, "invalid_request")
+
+
+@pytest.mark.parametrize("depth", [1000, 1021, 1022, 1023, 1024])
+@pytest.mark.parametrize("value", [b'"site"', b"500.0"])
+def test_a_deeply_nested_value_is_a_problem(client, store, depth, value):
+    store()
+    body = orjson.dumps(REQUEST).replace(value, b'{"a":' * depth + b"1" + b"}" * depth, 1)
+    assert client.post("/predict", content=body).status_code == 422
 
 
 def test_a_change_by_this_process_shows_at_once(client, store, monkeypatch):

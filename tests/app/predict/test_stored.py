@@ -7,6 +7,7 @@ from fastapi.testclient import TestClient
 
 from app.api import create_app
 from app.predict import tails
+from tests.support import tiny_model
 from tests.support.desk import ZONE, gated, reasons, rows, stamp
 from tests.support.jobs import ok, refusal
 
@@ -100,6 +101,13 @@ def test_a_replay_reads_nothing_from_after_its_issue_time(ready):
     ready.append(later.assign(load=later.load * 1000, temp=-5))
     ready.weather("2025-06-10T07:00", 23)
     assert ok(ready.ask("2025-06-10T06:59")) == before | {"dataset_version": 4}
+
+
+def test_a_what_if_by_position_may_leave_out_columns(site):
+    site.upload(rows())
+    site.model(future_columns=("temp", "humidity"))
+    future = {"timestamp": ["2025-06-10T07:00"], "temp": [21]}
+    assert ok(site.ask(future=tiny_model.by_position(future))) == ok(site.ask(future=future)) != ok(site.ask())
 
 
 def test_the_newest_weather_is_used_and_a_what_if_overrides_it(ready):
