@@ -43,9 +43,8 @@ def belongs(request: Request, issued: Issued) -> bool:
     return request.archive and request.future is None and request.issued_at != END and not issued.is_learned
 
 
-def store(session: Session, forecasts: Sequence[tuple[Source, Issued]]) -> None:
+def store(session: Session, rows: Sequence[Json]) -> None:
     """Those whose version was deleted meanwhile are dropped."""
-    rows = [_row(*forecast) for forecast in forecasts]
     # The lock keeps the versions from being deleted under the new rows.
     query = select(ModelVersion.id).where(ModelVersion.id.in_({row["version_id"] for row in rows}))
     present = set(session.scalars(query.with_for_update(read=True, key_share=True)))
@@ -65,6 +64,7 @@ class Archive:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._waiting: deque[tuple[Source, Issued]] = deque()
+        self._unwritten: list[Json] = []
         self._seen: OrderedDict[tuple[int, bytes], None] = OrderedDict()
         self._writing, self._closing = threading.Lock(), threading.Event()
         self._writer = threading.Thread(target=self._keep_writing, name="archive", daemon=True)
@@ -74,7 +74,7 @@ class Archive:
         """For use on the event loop only."""
         if (key := (issued.start, _digest(source, issued))) in self._seen:
             return
-        if len(self._waiting) >= MOST_WAITING:
+        if len(self._waiting) + len(self._unwritten) >= MOST_WAITING:
             log.error("A forecast was not archived: %d are waiting for the database.", MOST_WAITING)
             return
         self._waiting.append((source, issued))
@@ -84,13 +84,17 @@ class Archive:
 
     def flush(self) -> None:
         with self._writing:
-            if not (batch := [self._waiting.popleft() for _ in range(len(self._waiting))]):
+            # Only the rows wait out a failure: a forecast holds all the readings that it was made from.
+            for _ in range(len(self._waiting)):
+                self._unwritten.append(row_of(*self._waiting.popleft()))
+            batch, self._unwritten = self._unwritten, []
+            if not batch:
                 return
             try:
                 with self._database.write() as session:
                     store(session, batch)
             except OperationalError:
-                self._waiting.extendleft(reversed(batch))
+                self._unwritten = batch
                 raise
 
     def close(self) -> None:
@@ -109,7 +113,7 @@ class Archive:
                 )
 
 
-def _row(source: Source, issued: Issued) -> Json:
+def row_of(source: Source, issued: Issued) -> Json:
     contract, steps, (forecast, quantiles, degraded) = issued.contract, issued.steps, issued.outputs
     naive = naive_forecast(trusted(contract, issued.series, issued.target), steps, contract.naive_lag)
     return {

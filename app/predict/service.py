@@ -101,7 +101,7 @@ def issue_forecast(database: Database, request: PredictRequest) -> Json:
     issued = issue(model.contract, model.predictor, stretch.tail, request, moment)
     if archive.belongs(request, issued):
         with database.write() as session:
-            archive.store(session, [(_source(model, stretch), issued)])
+            archive.store(session, [archive.row_of(_source(model, stretch), issued)])
     reply: Json = orjson.loads(to_json(_heading(model, stretch) | issued.reply))
     return reply
 

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
 from sqlalchemy import update
+from sqlalchemy.exc import OperationalError
 
 from app.api import create_app
 from app.db import utc_now
@@ -96,6 +97,19 @@ def test_a_replay_with_hindsight_does_not_replace_what_was_issued_at_the_time(si
     site.append(table[100:].assign(load=bid + 10))
     assert {one["replay"] for one in site.get("forecasts")["items"]} == {True, False}
     assert site.get("live")["overall"]["mae"] == pytest.approx(10, abs=1e-3)
+
+
+def test_forecasts_wait_while_the_database_takes_no_writes(ready, monkeypatch):
+    def full(*_):
+        raise OperationalError(None, None, OSError("The disk is full."))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(archive, "store", full)
+        for horizon in (5, 6):
+            ok(ready.ask(horizon=horizon))
+            with pytest.raises(OperationalError):
+                ready.client.app.state.archive.flush()
+    assert ready.get("forecasts")["total"] == 2
 
 
 def test_shutdown_writes_what_is_waiting_and_retention_removes_it(ready, settings, monkeypatch):
