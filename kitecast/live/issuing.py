@@ -45,7 +45,7 @@ def issue(contract: Contract, predictor: Predictor | None, tail: Tail, request: 
     if request.is_replay:
         last = row_time(contract, metered_until(contract, moment))
     tail = tail.between(first, last).as_inputs(contract)
-    if request.issued_at == END:  # TableValues after a gate's closure are left out, but not the weather beside them.
+    if request.issued_at == END:  # Readings after a gate's closure are left out, but not the weather beside them.
         tail = replace(tail, values=tail.values.copy())
         tail.values[:, 0, max(tail.position(metered_until(contract, moment)), 0) :] = np.nan
     if contract.derived:
