@@ -16,6 +16,7 @@ REMOTE = {
     "upload": "copy grid.csv",
     "append": "copy row.csv",
     "datasets": "",
+    "delete": "dataset copy --yes",
     "train": "grid --target load --horizon 96 --no-wait",
     "wait": "2",
     "jobs": "",
