@@ -8,8 +8,6 @@ from typing import Any
 
 from kitecast.text import printable
 
-UNFOLDED = 100_000
-
 
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
@@ -38,18 +36,18 @@ def show_list(items: Sequence[Mapping[str, Any]], as_json: bool, columns: str, i
 
 
 def show_table(columns: Mapping[str, Sequence[Any]]) -> None:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    """A row is one line, for grep. rich's own tables take seconds over 10,000 rows."""
+    for row in zip(*(_aligned(name, values) for name, values in columns.items()), strict=True):
+        print("  ".join(row).rstrip())
 
-    table = Table(box=None, pad_edge=False)
-    for name, values in columns.items():
-        is_numeric = any(type(value) in (int, float) for value in values)
-        table.add_column(Text(printable(name)), justify="right" if is_numeric else "left", overflow="fold")
-    for row in zip(*columns.values(), strict=True):
-        table.add_row(*(Text(cell(value)) for value in row))
-    # Rows stay whole in a pipe, where each is one line for grep.
-    Console(width=None if sys.stdout.isatty() else UNFOLDED).print(table)
+
+def _aligned(name: str, values: Sequence[Any]) -> list[str]:
+    from rich.cells import cell_len
+
+    texts = [printable(name), *map(cell, values)]
+    width, is_numeric = max(map(cell_len, texts)), any(type(value) in (int, float) for value in values)
+    pad = str.rjust if is_numeric else str.ljust
+    return [pad(text, width + len(text) - cell_len(text)) for text in texts]  # A Chinese character is two cells wide.
 
 
 def cell(value: Any) -> str:
