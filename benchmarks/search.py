@@ -47,9 +47,15 @@ class Search:
         return float(np.mean([outcome.seconds for generation in self.generations for outcome in generation.outcomes]))
 
     def seconds_to_reach(self, error: float) -> float:
-        """Until the end of the first generation that has a trial as good."""
-        good = (one for one in self.generations if any((outcome.score or np.inf) <= error for outcome in one.outcomes))
-        return next((generation.ended_s for generation in good), np.inf)
+        """Until a trial as good had ended. Starting the processes counts."""
+        for generation in self.generations:
+            busy_until, good = np.zeros(CORES), []
+            for outcome in generation.outcomes:  # Each went to the first process that was free.
+                busy_until[process := busy_until.argmin()] += outcome.seconds
+                good += [busy_until[process]] if (outcome.score or np.inf) <= error else []
+            if good:
+                return generation.ended_s - busy_until.max() + min(good)
+        return np.inf
 
 
 def ours(spec: JobSpec, panel: Panel) -> Search:
