@@ -34,7 +34,7 @@ class SearchSpec(Record):
     """Successive validation spans, each with a fit of its own. A short history gets more."""
     metric: Literal["mae", "rmse"] = "mae"
     prune: bool = True
-    """Stop a trial that trails those of earlier generations."""
+    """Stop a trial that trails those of earlier generations, and do not train a near copy of an earlier one."""
     subset_generations: int = Field(0, ge=0)
     """This many early generations train on the most recent `subset_share` of the windows."""
     subset_share: float = Field(0.5, gt=0, le=1)

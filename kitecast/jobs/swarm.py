@@ -44,7 +44,7 @@ class Swarm:
         """The best fitness after each generation on all the data, since the stage began."""
         self._whole, self._size, self._seed = Space(setup.ranges[architecture]), setup.populations[architecture], seed
         self._second_stage = False
-        self.twins: dict[float, Twins] = defaultdict(lambda: Twins(self._whole.ranges))
+        self.twins: dict[float, Twins] = defaultdict(lambda: Twins(self._whole.ranges, exact=not self.search.prune))
         """By the share of the data that the trials had."""
         self._fitness: dict[int, float] = {}
         habits = {name: value for name, value in self._whole.defaults.items() if name in TRAINING}

@@ -9,15 +9,15 @@ RESOLUTION = 0.05
 
 
 class Twins:
-    def __init__(self, ranges: Ranges) -> None:
-        self._ranges = ranges
+    def __init__(self, ranges: Ranges, *, exact: bool) -> None:
+        self._ranges, self._resolution = ranges, 1e-12 if exact else RESOLUTION
         self._numbers: list[int] = []
         self._places = np.empty((len(ranges), 0))
 
     def earlier(self, params: Params, number: int) -> int | None:
         """The number of the first trial that is near in every hyperparameter. If none is, this one is remembered."""
         place = np.array([allowed.place(params[name]) for name, allowed in self._ranges.items()])[:, None]
-        if (near := (np.abs(self._places - place) < RESOLUTION).all(axis=0)).any():
+        if (near := (np.abs(self._places - place) < self._resolution).all(axis=0)).any():
             return self._numbers[int(near.argmax())]
         self._numbers.append(number)
         self._places = np.hstack([self._places, place])

@@ -67,6 +67,14 @@ def test_a_converged_swarm_does_not_train_near_copies():
     assert all(abs(places[task.number] - places[twin]) < 0.05 for task in tasks if (twin := task.orders.repeats))
 
 
+def test_without_pruning_only_an_exact_copy_is_not_trained():
+    ranges = {"learning_rate": {"low": 0.001, "high": 0.01}}
+    search = {"algorithm": "salp", "population": 10, "iterations": 8, "only_listed": True, "ranges": ranges}
+    tasks = [task for one in searched(search=search | {"prune": False})[1] for task in one.tasks]
+    trained = [task.params["learning_rate"] for task in tasks if task.orders.repeats is None]
+    assert sorted(trained) == sorted({task.params["learning_rate"] for task in tasks})
+
+
 def test_pruning_looks_only_at_finished_generations():
     first, second = searched(lambda task: complete(9 - task.number), search={"population": 4, "iterations": 2})[1]
     assert {task.orders.bars for task in first.tasks} == {()}
