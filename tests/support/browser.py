@@ -22,9 +22,23 @@ def key_of(deployment):
     return deployment.headers["Authorization"].removeprefix("Bearer ")
 
 
+@contextmanager
+def leaving(page):
+    """Waits until the page is gone. It outlasts the click by a moment, and a check might read it for the next one."""
+    content = page.locator("main > .slot").element_handle()
+    yield
+    page.wait_for_function("(content) => !content.isConnected", arg=content)
+
+
+def visit(page, route):
+    with leaving(page):
+        page.goto(f"/#/{route}")
+
+
 def sign_in(page, key):
     page.get_by_label("Key").fill(key)
-    page.keyboard.press("Enter")
+    with leaving(page):
+        page.keyboard.press("Enter")
 
 
 def press(page, name):
@@ -32,7 +46,8 @@ def press(page, name):
 
 
 def follow(page, name):
-    page.get_by_role("link", name=name, exact=True).click()
+    with leaving(page):
+        page.get_by_role("link", name=name, exact=True).click()
 
 
 def plotted(page, name, until="true"):

@@ -1,10 +1,11 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import chromium, key_of, sign_in
+from tests.support.browser import chromium, key_of, sign_in, visit
 from tests.support.deployment import Deployment
 
 PATIENCE_MS = 120_000  # It only keeps a broken test from hanging.
+NOWHERE = "nowhere"  # Between tests, the tab rests on a page that calls nothing and so never changes by itself.
 REPORT_VIOLATIONS = (
     "addEventListener('securitypolicyviolation', (event) => reportError(Error(event.violatedDirective)))"
 )
@@ -35,6 +36,7 @@ def tab(browser, deployment):
     tab.on("pageerror", lambda error: tab.faults.append(error))
     tab.on("request", lambda request: request.url.startswith(own) or tab.faults.append(request.url))
     tab.on("dialog", lambda dialog: dialog.accept() if dialog.type == "confirm" else tab.faults.append(dialog.message))
+    tab.goto(f"/#/{NOWHERE}")
     return tab
 
 
@@ -43,8 +45,9 @@ def page(tab, deployment):
     """Signed in. The test fails if a script throws, breaks the security policy, or asks another server for anything."""
     tab.faults.clear()
     tab.set_viewport_size({"width": 1200, "height": 800})
-    tab.goto("/#/sign-in")
+    visit(tab, "sign-in")
     sign_in(tab, key_of(deployment))
     expect(tab.get_by_role("heading", level=1)).to_have_text("Overview")
     yield tab
+    visit(tab, NOWHERE)
     assert not tab.faults

@@ -13,7 +13,7 @@ from app.keys import service as keys
 from app.keys.scopes import Scope
 from app.models import service as models
 from tests.support import desk, tiny_model
-from tests.support.browser import downloaded, fits_the_screen, follow, plotted, press, run_curl_line, sign_in
+from tests.support.browser import downloaded, fits_the_screen, follow, plotted, press, run_curl_line, sign_in, visit
 from tests.support.jobs import ok, submit, upload
 from tests.support.versions import new_version
 
@@ -43,7 +43,7 @@ def test_zooming_fetches_detail_and_a_finding_leads_to_its_spike(page, deploymen
     ok(deployment.http.post("/datasets", data={"name": "long", "timezone": "Europe/Berlin"}, files={"file": file}))
     spike = (times[12_345].strftime("%Y-%m-%dT%H:%M:%S"), 3000)
 
-    page.goto("/#/datasets/long")
+    visit(page, "datasets/long")
     whole = plotted(page, "load")
     assert len(whole["x"]) < 2100
     assert spike in zip(whole["x"], whole["y"], strict=True)
@@ -56,7 +56,7 @@ def test_zooming_fetches_detail_and_a_finding_leads_to_its_spike(page, deploymen
 
 def test_a_degraded_forecast_says_so_and_weather_in_the_last_rows_is_used(page, deployment, add_model):
     add_model("site", desk.rows())
-    page.goto("/#/models/site")
+    visit(page, "models/site")
     expect(page.get_by_role("alert")).to_contain_text("This forecast is degraded")
     last = desk.rows().load.iloc[-1]
     assert plotted(page, "Forecast")["y"] == pytest.approx([last] * 6)
@@ -75,7 +75,7 @@ def test_a_degraded_forecast_says_so_and_weather_in_the_last_rows_is_used(page, 
 def test_an_open_forecast_follows_a_promotion_and_the_readings_in_its_csv(page, deployment, add_model):
     add_model("open", desk.rows(), future_columns=())
     add_model("open", future_columns=())
-    page.goto("/#/models/open")
+    visit(page, "models/open")
     plotted(page, "Forecast")
     ok(deployment.http.patch("/datasets/open/rows", json={"timestamp": ["2025-06-10T06:00"], "load": [512]}))
     ok(deployment.http.put("/models/open/aliases/production", json={"version": 2}))
@@ -88,7 +88,7 @@ def test_live_scores_come_from_what_was_issued(page, deployment, add_model):
     rows = desk.rows()
     add_model("watched", rows, future_columns=())
     ok(deployment.http.post("/predict", json={"model": "watched", "issued_at": rows.timestamp.iloc[-6]}))
-    page.goto("/#/models/watched/live")
+    visit(page, "models/watched/live")
     misses = (rows.load[-6:] - rows.load.iloc[-7]).abs()
     assert plotted(page, "Model")["y"] == pytest.approx(list(misses), abs=0.001)
     expect(page.get_by_role("region", name="Issued forecasts")).to_contain_text("2025-06-10 00:00 replay")
@@ -96,13 +96,13 @@ def test_live_scores_come_from_what_was_issued(page, deployment, add_model):
 
 def test_a_day_ahead_model_shows_its_last_closure_or_else_the_present(page, add_model):
     add_model("gated", desk.rows(last="2025-06-10 04:00"), **desk.gated())
-    page.goto("/#/models/gated")
+    visit(page, "models/gated")
     expect(page.get_by_text("as of 2025-06-09 09:00")).to_be_visible()
     assert plotted(page, "Forecast")["x"] == [f"2025-06-10T{hour:02}:00:00" for hour in range(24)]
 
     now = pd.Timestamp.now("UTC").floor("h").tz_convert(desk.ZONE)
     add_model("fresh", desk.rows(*pd.date_range(end=now, periods=100, freq="h")[[0, -2]]))
-    page.goto("/#/models/fresh")
+    visit(page, "models/fresh")
     expect(page.get_by_role("heading", name=f"Forecast from {now:%Y-%m-%d %H:%M}")).to_be_visible()
     expect(page.get_by_text("not a current one")).to_have_count(0)
 
@@ -120,7 +120,7 @@ def test_an_et0_forecast_gives_the_irrigation_demand(page, add_model):
         quantiles=(0.5,),
         trained_until="2025-06-30",
     )
-    page.goto("/#/models/farm")
+    visit(page, "models/farm")
     page.get_by_label("Planting date").fill("2025-04-01")
     expect(page.get_by_label("Depletion (mm)")).to_be_empty()
     page.get_by_label("Depletion (mm)").fill("0")
@@ -132,7 +132,7 @@ def test_an_et0_forecast_gives_the_irrigation_demand(page, add_model):
 def test_versions_are_promoted_and_rolled_back_without_their_dataset(page, deployment, add_model):
     add_model("orphan")
     add_model("orphan")
-    page.goto("/#/models/orphan")
+    visit(page, "models/orphan")
     expect(page.get_by_text("The dataset orphan has been deleted")).to_be_visible()
     follow(page, "Versions")
     for action, version in (("Promote", 2), ("Roll back", 1)):
@@ -174,7 +174,7 @@ def test_a_wrong_key_is_refused_and_a_narrow_one_sees_what_it_may(page, deployme
     add_model("scada", desk.rows(), trained_until=desk.stamp("2025-06-10 05:00"))
     with deployment.database.write() as session:
         narrow = keys.create(session, "scada", Scope.PREDICT)
-    page.goto("/#/models/scada")
+    visit(page, "models/scada")
     press(page, "Sign out")
     sign_in(page, "kc_wrong")
     expect(page.get_by_role("alert")).to_contain_text("That key was refused")
