@@ -55,7 +55,7 @@ class Tail:
         start_s = min(part.start_s for part in parts)
         firsts = [-part.position(start_s) for part in parts]
         length = max(first + part.values.shape[-1] for first, part in zip(firsts, parts, strict=True))
-        values = np.full((*self.values.shape[:-1], length), np.nan)
+        values = np.full((*self.values.shape[:-1], length), np.nan, self.values.dtype)
         for first, part in zip(firsts, parts, strict=True):
             values[..., first : first + part.values.shape[-1]] = part.values
         return replace(self, start_s=start_s, values=values)
@@ -98,20 +98,20 @@ def padded(values: Floats, first: int, count: int) -> Floats:
 
 def make_tail(contract: Contract, dataset: Outline, rows: Readings, forecasts: Readings | None = None) -> Tail:
     check_fits(contract, dataset)
-    shape, warnings = (len(contract.series) or 1, len(contract.history_columns)), []
-    start, values = dataset.span[0], np.empty((*shape, 0))
-    if len(rows):
-        panel = rows.to_panel().select(contract.history_columns)
-        start, values = panel.start, np.full((*shape, len(panel)), np.nan)
-        present = dict(zip(panel.series or ("",), panel.values, strict=True))
-        for position, name in enumerate(contract.series or ("",)):
-            if name in present:
-                values[position] = present[name].T
-        for name, labels in panel.categories.items():
-            column = values[:, panel.columns.index(name)]
-            column[:] = contract.recode(name, labels, column)
+    start = rows.times[0] if len(rows) else dataset.span[0]
+    steps, series = dataset.grid.steps_between(start, rows.times), rows.positions_in(contract.series)
+    known, warnings = series >= 0, []
+    shape = len(contract.series) or 1, len(contract.history_columns), steps.max(initial=-1) + 1
+    # The graph takes float32, but a derived column is worked out as it was for training.
+    values = np.full(shape, np.nan, np.float64 if contract.derived else np.float32)
+    cells = (series * shape[1] * shape[2] + steps)[known]
+    for position, name in enumerate(contract.history_columns):
+        numbers, labels = rows.numbers(name)
+        if labels is not None:
+            numbers = contract.recode(name, labels, numbers)
             if unknown := set(labels) - set(contract.categories[name]):
                 warnings.append(f"{name} has {quoted(sorted(unknown))}, which training never saw: treated as missing.")
+        values.reshape(-1)[position * shape[2] :][cells] = numbers[known]
     outlook = Outlook(forecasts, contract.series, contract.future_columns) if forecasts else None
     return Tail(dataset.grid, _seconds(start), values, outlook, dataset.span[1], warnings=warnings)
 

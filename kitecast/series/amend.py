@@ -15,8 +15,6 @@ from kitecast.series.reader.formats.json_table import json_cells
 from kitecast.series.readings import SERIES, TIME, Outline, Readings, key_ranks
 
 CONTEXT_STEPS = 2 * WINDOW
-CONTEXT_FAULTS = ("unit_jump", "impossible", "min_above_max")
-"""What a few steps of context are enough to judge."""
 
 
 def options_for(given: ReadOptions, inherited: ReadOptions, dataset: Outline) -> ReadOptions:
@@ -90,7 +88,7 @@ def faults_among(rows: Readings, stored: Readings) -> list[Finding]:
     """In the rows, seen after the stored ones that lead up to them."""
     earlier = stored.frame.loc[stored.times < rows.times[0], [name for name in rows.frame if name in stored.frame]]
     together = Readings(rows.grid, pd.concat([earlier, rows.frame], ignore_index=True))
-    return [finding for finding in inspect(together, since=rows.times[0]) if finding.code in CONTEXT_FAULTS]
+    return inspect(together, since=rows.times[0])
 
 
 def compare(rows: Readings, stored: Readings, dataset: Outline) -> tuple[int, list[Finding]]:

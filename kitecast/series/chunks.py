@@ -8,10 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kitecast.series.readings import ISSUED, KEYS, SERIES, TIME, Outline, Readings, key_ranks
+from kitecast.types import Ints, Mask
 
 CHUNK_ROWS = 16_384
 """A correction reads the chunks that it overlaps, so their size bounds its cost."""
@@ -40,23 +42,29 @@ def pack(readings: Readings, columns: Sequence[str]) -> list[Chunk]:
 
 def unpack(chunks: Sequence[bytes], outline: Outline) -> Readings:
     """Given oldest first. Each value comes from the newest chunk that has both its row and its column."""
-    wanted = [*KEYS, *map(_field, range(len(outline.columns)))]
-    tables = [pq.ParquetFile(pa.BufferReader(chunk)).read(wanted, use_threads=False) for chunk in chunks]
+    fields = [_field(position) for position in range(len(outline.columns))]
+    tables = [pq.ParquetFile(pa.BufferReader(chunk)).read([*KEYS, *fields], use_threads=False) for chunk in chunks]
     stacked = pa.concat_tables([_empty(outline), *tables], promote_options="permissive")
     keys = stacked.select([name for name in KEYS if name in stacked.column_names]).to_pandas()
+    keys = keys.astype({name: "M8[s]" for name in (TIME, ISSUED) if name in keys})
     ranks = key_ranks(keys)
-    some_row = np.empty(ranks.max(initial=-1) + 1, np.int64)
-    some_row[ranks] = np.arange(len(ranks))
-    merged = {name: stacked[name].take(some_row) for name in keys.columns}
-    merged |= {name: merged[name].cast(pa.timestamp("s")) for name in (TIME, ISSUED) if name in merged}
-    fields, lengths = [set(table.column_names) for table in tables], [len(table) for table in tables]
-    for position, name in enumerate(outline.columns):
-        field = _field(position)
-        setting = np.flatnonzero(np.repeat([field in names for names in fields], lengths))
-        newest = np.full(len(some_row), -1)
-        np.maximum.at(newest, ranks[setting], setting)
-        merged[name] = stacked[field].take(pa.array(newest, mask=newest < 0))
-    return Readings(outline.grid, pa.table(merged).to_pandas())
+    if (np.diff(ranks) > 0).all():  # No chunk lies over another.
+        values = stacked.select(fields)
+    else:
+        keys = keys.iloc[_last_rows(ranks, np.ones(len(ranks), bool))].reset_index(drop=True)
+        lengths, columns = [len(table) for table in tables], []
+        for field in fields:
+            newest = _last_rows(ranks, np.repeat([field in table.column_names for table in tables], lengths))
+            columns.append(stacked[field].take(pa.array(newest, mask=newest < 0)))
+        values = pa.table(columns, fields)
+    return Readings(outline.grid, pd.concat([keys, values.rename_columns(outline.columns).to_pandas()], axis=1))
+
+
+def _last_rows(ranks: Ints, counted: Mask) -> Ints:
+    """For each key, the last of the counted rows that has it, or -1."""
+    last = np.full(ranks.max() + 1, -1)
+    np.maximum.at(last, ranks[counted], np.flatnonzero(counted))
+    return last
 
 
 def _field(position: int) -> str:

@@ -52,7 +52,7 @@ def issues_of(rows: Readings, series: Sequence[str]) -> dict[str, Issues]:
     """By column, for those that have any. A series becomes its position in `series`, and others are left out."""
     if not len(rows):
         return {}
-    codes = pd.Index(series).get_indexer(pd.Index(rows.frame[SERIES])) if series else np.zeros(len(rows), np.int64)
+    codes = rows.positions_in(series)
     times, issued, found = rows.times, rows.frame[ISSUED].to_numpy("M8[s]"), {}
     for name in set(rows.columns) - set(rows.text_columns):
         values = rows.frame[name].to_numpy()

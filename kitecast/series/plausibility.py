@@ -20,6 +20,8 @@ DEMAND = r"load|demand|consumption|负荷"
 RARE = 0.02
 """A range that more of the readings than this lie outside belongs to another unit or quantity."""
 WINDOW = 24
+LEAST_JUMP, LEAST_SPIKY_JUMP = 0.85, 2
+"""From one reading to the next, in powers of ten."""
 MOST_CANDIDATES = 100
 MOST_UNIT_JUMPS = 6
 """A series that changes scale more often than this is one that switches on and off."""
@@ -30,7 +32,7 @@ def impossible(words: str, values: Floats) -> Mask:
     if not len(seen):
         return np.zeros(len(values), bool)
     low, high = next((bounds for pattern, bounds in RANGES.items() if re.search(pattern, words)), (-np.inf, np.inf))
-    lowest, middle, highest = np.quantile(seen, [RARE, 0.5, 1 - RARE], method="nearest")
+    lowest, middle, highest = _quantiles(seen, RARE, 0.5, 1 - RARE)
     if re.search(TEMPERATURE, words) and len(seen) >= FEWEST_READINGS:
         # In whatever unit: no heat wave goes as far again beyond summer as summer is from winter.
         reach = max(highest - lowest, LEAST_TEMPERATURE_REACH)
@@ -47,19 +49,30 @@ def is_spiky(words: str, values: Floats) -> bool:
     seen = values[~np.isnan(values)]
     if re.search(WATER, words) or not len(seen):
         return True
-    low, middle, high = np.quantile(seen, [0.01, 0.5, 0.99], method="nearest")
-    return bool(high - middle > 3 * (middle - low) and high > 2.5 * abs(middle))
+    low, middle, high = _quantiles(seen, 0.01, 0.5, 0.99)
+    return high - middle > 3 * (middle - low) and high > 2.5 * abs(middle)
+
+
+def _quantiles(seen: Floats, *levels: float) -> list[float]:
+    """The nearest readings. On each of a thousand short series, `np.quantile` spends ten times as long on itself."""
+    ranks = [round(level * (len(seen) - 1)) for level in levels]
+    return list(np.partition(seen, ranks)[ranks].tolist())
+
+
+def is_new(values: Floats) -> Mask:
+    """The readings that differ from the one before."""
+    return np.concatenate([[True], values[1:] != values[:-1]])
 
 
 def unit_jumps(words: str, values: Floats) -> Mask:
     """The first reading after each lasting change of scale."""
-    where = np.flatnonzero((abs(values) > 0) & np.insert(values[1:] != values[:-1], 0, True))
-    sizes = np.log10(abs(values[where]))
+    where = np.flatnonzero((abs(values) > 0) & is_new(values))
+    sizes, found = np.log10(abs(values[where])), np.zeros(len(values), bool)
     changes = abs(np.diff(sizes))
-    is_rough = changes.size and np.quantile(changes, 0.95) > 0.15
-    spiky = bool(re.search(WATER, words) or (is_rough and is_spiky(words, values)))
-    candidates = np.flatnonzero(changes > (2 if spiky else 0.85))
-    found = np.zeros(len(values), bool)
+    if not (changes > LEAST_JUMP).any():
+        return found
+    spiky = bool(re.search(WATER, words) or (np.quantile(changes, 0.95) > 0.15 and is_spiky(words, values)))
+    candidates = np.flatnonzero(changes > (LEAST_SPIKY_JUMP if spiky else LEAST_JUMP))
     for at in candidates[np.argsort(-changes[candidates])[:MOST_CANDIDATES]] + 1:
         found[where[at]] = len(sizes) > 3 and _changes_scale(sizes[:at][::-1], sizes[at:], spiky)
     return np.asarray(found & (found.sum() <= MOST_UNIT_JUMPS))

@@ -8,7 +8,7 @@ import numpy as np
 
 from kitecast.series.faults import FaultLimits
 from kitecast.series.findings import MOST_SPANS, Finding, Span, runs, spans_of
-from kitecast.series.plausibility import impossible, is_spiky, unit_jumps
+from kitecast.series.plausibility import impossible, is_new, is_spiky, unit_jumps
 from kitecast.series.readings import Readings
 from kitecast.series.vocabulary import words_of
 from kitecast.types import Floats, Ints, Mask
@@ -27,7 +27,10 @@ HELD_STEPS = 4
 
 
 def inspect(readings: Readings, since: np.datetime64 | None = None) -> list[Finding]:
-    """At most one finding of each kind for each column. Rows before `since` are only context."""
+    """At most one finding of each kind for each column.
+
+    With `since`, the rows before it are only context, and it looks only for what a few steps are enough to judge.
+    """
     grid, times = readings.grid, readings.times
     steps = grid.steps_between(times[0], times)
     codes, ids = readings.series_codes()
@@ -39,10 +42,10 @@ def inspect(readings: Readings, since: np.datetime64 | None = None) -> list[Find
         start, positions = times[rows[0]], steps[rows] - steps[rows[0]]
         axis = grid.times(start, positions[-1] + 1)
         is_judged = axis >= (start if since is None else since)
-        for kind, column, faults in _faults(positions, {name: values[rows] for name, values in columns.items()}):
-            found = faults & is_judged
-            counts[kind, column] += int(found.sum())
-            if found.any() and len(spans[kind, column]) < MOST_SPANS:
+        own = {name: values[rows] for name, values in columns.items()}
+        for kind, column, faults in _faults(positions, own, is_whole=since is None):
+            counts[kind, column] += (count := int(np.count_nonzero(found := faults & is_judged)))
+            if count and len(spans[kind, column]) < MOST_SPANS:
                 firsts, lasts = runs(np.flatnonzero(found))
                 series = [ids[code]] * MOST_SPANS if ids else None
                 spans[kind, column] += spans_of(grid, axis[firsts], axis[lasts], series)
@@ -58,11 +61,12 @@ def inspect(readings: Readings, since: np.datetime64 | None = None) -> list[Find
     ]
 
 
-def _faults(positions: Ints, columns: dict[str, Floats]) -> Iterator[tuple[str, str | None, Mask]]:
+def _faults(positions: Ints, columns: dict[str, Floats], *, is_whole: bool) -> Iterator[tuple[str, str | None, Mask]]:
     """Of one series, each as a mask over its steps."""
     has_row = np.zeros(positions[-1] + 1, bool)
     has_row[positions] = True
-    yield "gap", None, ~has_row
+    if is_whole:
+        yield "gap", None, ~has_row
 
     def on_grid(name: str) -> Floats:
         values = np.full(len(has_row), np.nan)
@@ -72,19 +76,20 @@ def _faults(positions: Ints, columns: dict[str, Floats]) -> Iterator[tuple[str, 
     maxima = {words_of(name): name for name in columns}
     for name in columns:
         values, words = on_grid(name), words_of(name)
-        yield "missing_values", name, np.isnan(values) & has_row
+        missing = np.isnan(values) & has_row
         if "min" in words and (maximum := maxima.get(re.sub(r"min(?!ute)", "max", words))):
             yield "min_above_max", name, values > on_grid(maximum)
         yield "impossible", name, (wrong := impossible(words, values))
         values[wrong] = np.nan
-        spiky = is_spiky(words, values)
         yield "unit_jump", name, unit_jumps(words, values)
-        limits = FaultLimits.learn(values, spiky=spiky)
-        yield "stuck", name, limits.stuck(values)
-        yield "spike", name, _spikes(values, limits)
+        if is_whole:
+            limits = FaultLimits.learn(values, spiky=is_spiky(words, values))
+            yield "missing_values", name, missing
+            yield "stuck", name, limits.stuck(values)
+            yield "spike", name, _spikes(values, limits)
 
 
 def _spikes(values: Floats, limits: FaultLimits) -> Mask:
-    is_new = np.insert(values[1:] != values[:-1], 0, True)
-    is_held = is_new.sum() * HELD_STEPS < len(values)
-    return limits.spikes(values[is_new])[np.cumsum(is_new) - 1] if is_held else limits.spikes(values)
+    changes = is_new(values)
+    is_held = changes.sum() * HELD_STEPS < len(values)
+    return limits.spikes(values[changes])[np.cumsum(changes) - 1] if is_held else limits.spikes(values)

@@ -1,6 +1,6 @@
 """Rows of readings on a grid: what a file is read into and what a dataset stores."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,7 @@ from kitecast.series import limits
 from kitecast.series.findings import quoted
 from kitecast.series.grid import Grid, Step
 from kitecast.series.panel import Panel
-from kitecast.types import Ints, Mask, Record, Times
+from kitecast.types import Floats, Ints, Mask, Record, Times
 
 TIME = "timestamp"
 SERIES = "series"
@@ -134,6 +134,18 @@ class Readings:
         """Each row's series, as a position in the sorted ids."""
         return _codes(self.frame[SERIES]) if SERIES in self.frame else (np.zeros(len(self), np.int64), ())
 
+    def positions_in(self, series: Sequence[str]) -> Ints:
+        """Of each row's series, or -1 for one that is not among them. One unnamed series is at 0."""
+        codes, ids = self.series_codes()
+        return pd.Index(series).get_indexer(pd.Index(ids))[codes] if series else codes
+
+    def numbers(self, column: str) -> tuple[Floats, tuple[str, ...] | None]:
+        """A column's values. Those of a text column are positions in its sorted labels, which come with them."""
+        if self.frame[column].dtype == np.float64:
+            return self.frame[column].to_numpy(), None
+        positions, labels = _codes(self.frame[column])
+        return np.where(positions < 0, np.nan, positions), labels
+
     def to_panel(self) -> Panel:
         times = self.times
         steps = self.grid.steps_between(times[0], times)
@@ -141,11 +153,9 @@ class Readings:
         values = np.full((len(series) or 1, steps[-1] + 1, len(self.columns)), np.nan)
         categories = {}
         for position, name in enumerate(self.columns):
-            if self.frame[name].dtype == np.float64:
-                values[codes, steps, position] = self.frame[name]
-            else:
-                labels, categories[name] = _codes(self.frame[name])
-                values[codes, steps, position] = np.where(labels < 0, np.nan, labels)
+            values[codes, steps, position], labels = self.numbers(name)
+            if labels is not None:
+                categories[name] = labels
         return Panel(self.grid, times[0], self.columns, values, series, categories)
 
 
@@ -157,9 +167,17 @@ def check_named(option: str, names: Iterable[str], columns: Collection[str]) -> 
 
 def key_ranks(keys: pd.DataFrame) -> Ints:
     """For each row, the place of its key among the distinct keys in order. Equal keys have equal ranks."""
-    if list(keys.columns) == [TIME]:  # Asking for the index brings a stable sort, which is quick on rows in order.
-        return np.unique(keys[TIME].to_numpy(), return_index=True, return_inverse=True)[2]
-    return keys.groupby(list(keys.columns), dropna=False).ngroup().to_numpy()
+    combined = np.zeros(len(keys), np.int64)
+    for name in keys.columns:
+        codes = _codes(keys[name])[0] if name == SERIES else _ranks(keys[name].to_numpy())
+        combined = combined * (codes.max(initial=0) + 1) + codes
+    return _ranks(combined)
+
+
+def _ranks(values: np.ndarray) -> Ints:
+    if (values[1:] >= values[:-1]).all():  # As rows nearly always are.
+        return np.cumsum(np.concatenate([np.zeros_like(values[:1], bool), values[1:] != values[:-1]]))
+    return np.unique(values, return_index=True, return_inverse=True)[2]  # The index brings a sort that uses runs.
 
 
 def _codes(labels: "pd.Series[Any]") -> tuple[Ints, tuple[str, ...]]:

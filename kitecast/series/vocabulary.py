@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 PARTS = {
     "year": "year|yr|yyyy|yy|jahr|annee|ano|jaar|年|年份",
@@ -64,6 +65,7 @@ ZONE_HOURS = {
 """Abbreviations with one usual meaning. CST is Chicago's winter beside CDT, and may be China's without it."""
 
 
+@lru_cache(maxsize=1024)
 def words_of(name: str) -> str:
     """`HourEnding`, `HOUR_ENDING` and `Hour (ending)` are all `hour ending`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)

@@ -7,7 +7,7 @@ import pytest
 
 from kitecast.series import chunks
 from kitecast.series.grid import Grid, Step
-from kitecast.series.readings import Readings
+from kitecast.series.readings import Readings, key_ranks
 
 GRID = Grid(Step(3600))
 
@@ -54,3 +54,14 @@ def test_the_stored_layout():
         "c0": "double",
     }
     assert table["c0"].to_pylist() == [1, None]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_keys_are_ranked_as_pandas_groups_them_whether_in_order_or_not(seed):
+    random = np.random.default_rng(seed)
+    times, issued = random.integers(-3, 4, (2, 60)).astype("M8[s]")
+    issued[::7] = np.datetime64("NaT")
+    keys = pd.DataFrame({"timestamp": times, "series": random.choice(["b", "a", "北"], 60), "issued_at": issued})
+    for names in (["timestamp"], ["timestamp", "series"], list(keys)):
+        for rows in (keys[names], keys[names].sort_values(names), keys[names][:0]):
+            assert key_ranks(rows).tolist() == rows.groupby(names, dropna=False).ngroup().tolist()
