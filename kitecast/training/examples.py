@@ -30,6 +30,7 @@ class Examples:
     origin: Tensor
     """The position in the panel of the first step after the history."""
     size: Tensor
+    """How much the row's series varies, against the others."""
     intact: Tensor
     """False where a covariate was blanked on purpose."""
 

@@ -10,9 +10,10 @@ PEAK_EMPHASIS = 1.5
 def point_weights(loss: str, examples: Examples) -> Tensor:
     if loss != "peak_weighted":
         return examples.weight
-    size = examples.actual.clamp(min=0)
-    typical = size[size > 0].median().nan_to_num(1)
-    return examples.weight * (1 + PEAK_EMPHASIS * size.nan_to_num(0) / typical)
+    # On a scale that all series share, or every reading of the largest would count as a peak.
+    height = examples.actual.clamp(min=0) / examples.size[:, None]
+    typical = height[height > 0].median().nan_to_num(1)
+    return examples.weight * (1 + PEAK_EMPHASIS * height.nan_to_num(0) / typical)
 
 
 def mean_loss(loss: str, output: Tensor, target: Tensor, weight: Tensor, levels: Tensor) -> Tensor:

@@ -6,8 +6,9 @@ from kitecast.jobs.spec import TrainingSpec
 from kitecast.search.space import Space
 from kitecast.training.augment import stretch
 from kitecast.training.drill import Drill, Watch
+from kitecast.training.losses import point_weights
 from kitecast.training.stepper import Stepper
-from tests.support.panels import bench_for, hourly_load, load_spec
+from tests.support.panels import bench_for, hourly_load, load_spec, panel_of
 
 
 @pytest.fixture(scope="module")
@@ -79,6 +80,14 @@ def test_peak_weighting_raises_the_forecast():
         member.fit(examples, Drill(TrainingSpec(loss=loss)))
         levels[loss] = parts[2].forecasts(examples, member.predict(examples)).centre.mean()
     assert levels["mae"] + 0.05 < levels["mse"] < levels["peak_weighted"] - 0.1
+
+
+def test_peak_weighting_counts_a_large_series_no_more_than_a_small_one():
+    load, temperature, _ = hourly_load(days=30).values[0].T
+    panel = panel_of({"load": np.outer([1, 1, 1000], load), "temperature": [temperature] * 3}, series=("a", "b", "c"))
+    examples = bench_for(load_spec(horizon=4), panel)[2].examples
+    weights, series = point_weights("peak_weighted", examples).numpy(), examples.series.numpy()
+    assert weights[series == 2].mean() == pytest.approx(weights[series == 0].mean(), rel=0.01)
 
 
 def test_stretching_keeps_the_latest_token_and_changes_the_pace():
