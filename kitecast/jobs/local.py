@@ -6,10 +6,8 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from multiprocessing import get_context
 
-import torch
-
 from kitecast.jobs.plan import Plan, make_plan
-from kitecast.jobs.rounds import next_round
+from kitecast.jobs.rounds import Replay
 from kitecast.jobs.runner import Runner, best_device, warm_up
 from kitecast.jobs.spec import JobSpec
 from kitecast.jobs.tasks import Done, Product, Round, Task
@@ -30,17 +28,18 @@ def run_job(
     processes: int = 1,
 ) -> Product:
     started, plan = time.monotonic(), make_plan(spec, panel)
-    rounds: list[Round] = []
+    replay = Replay(plan)
     artifacts: dict[int, bytes] = {}
     with _runners(plan, panel, device or best_device(), processes) as run_all:
         while True:
-            tasks = next_round(plan, rounds)
+            tasks = replay.tasks
             results = run_all([(task, {n: artifacts[n] for n in task.needs}, started) for task in tasks])
             artifacts |= {task.number: one.artifact for task, one in zip(tasks, results, strict=True) if one.artifact}
-            rounds.append(Round(tasks, [done.outcome for done in results], time.monotonic() - started))
-            on_round(rounds[-1])
+            finished = Round(tasks, [done.outcome for done in results], time.monotonic() - started)
+            on_round(finished)
             if product := results[-1].product:
                 return product
+            replay.tell(finished)
 
 
 @contextmanager
@@ -55,7 +54,6 @@ def _runners(plan: Plan, panel: Panel, device: str, processes: int) -> Iterator[
 
 def _start(plan: Plan, panel: Panel, device: str) -> None:
     global _runner
-    torch.set_num_threads(1)
     warm_up()
     _runner = Runner(plan, panel, device)
 

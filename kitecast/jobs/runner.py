@@ -1,6 +1,8 @@
 """Runs a job's tasks. A worker keeps one for the job in hand, so that features are computed once."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -23,12 +25,8 @@ class Runner:
 
     def run(self, task: Task, artifacts: Artifacts, clock: Clock) -> Done:
         started, self._bench.clock = time.monotonic(), clock
-        # Weights that decay toward zero become denormal, and a CPU is many times slower on those.
-        torch.set_flush_denormal(True)
-        try:
+        with _cpu_set_for_training():
             done = _perform(self._bench, task, artifacts)
-        finally:
-            torch.set_flush_denormal(False)
         outcome = done.outcome.model_copy(update={"seconds": time.monotonic() - started})
         return Done(outcome, done.artifact, done.product)
 
@@ -45,6 +43,20 @@ def _perform(bench: Bench, task: Task, artifacts: Artifacts) -> Done:
             return assess(bench, task, task.orders, artifacts)
         case FinishOrders():
             return finish(bench, task.orders, artifacts)
+
+
+@contextmanager
+def _cpu_set_for_training() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    # Sums round differently for each number of threads, and tensors this small gain nothing from a second one.
+    torch.set_num_threads(1)
+    # Weights that decay toward zero become denormal, and a CPU is many times slower on those.
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)
 
 
 def best_device() -> str:

@@ -63,6 +63,16 @@ def test_a_job_is_reproducible_in_any_number_of_processes(mixed):
     assert run_job(load_spec(past_covariates=["noise"], **MIXED), PANEL, "cpu", processes=2).onnx == mixed[0].onnx
 
 
+def test_a_job_is_reproducible_with_any_number_of_threads():
+    torch.set_num_threads(2)
+    try:
+        threaded = run(load_spec(**LINEAR))[0]
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(1)
+    assert threaded.onnx == run(load_spec(**LINEAR))[0].onnx
+
+
 @pytest.mark.parametrize("cut", ["start of the holdout", "middle of the holdout"])
 def test_later_values_change_no_earlier_fit_choice_or_forecast(mixed, cut):
     product, tasks = mixed
