@@ -22,7 +22,7 @@ LONGEST_LOOKBACK = 20_000
 LONGEST_USUAL_LOOKBACK = 3000
 
 
-def experience(spec: JobSpec, panel: Panel) -> float:
+def experience(panel: Panel) -> float:
     """Roughly how many independent forecasts the history holds. Related series add less than their number."""
     rows = float((~np.isnan(panel.values[..., 0])).sum()) / math.sqrt(len(panel.values))
     per_day = DAY_S / panel.grid.step.mean_seconds

@@ -9,6 +9,8 @@ from kitecast.series.panel import Panel
 from kitecast.training.targets import learn_faults, screened, usable_origins
 
 SECONDS_PER_FIT = 1.5
+THINNEST_TAIL = 1e-7
+"""Any nearer to 1, a level is 1 in float32, and its quantile is infinite."""
 
 
 def require_early_values(training: Panel) -> None:
@@ -40,6 +42,11 @@ def require_windows(layout: Layout, panel: Panel, split: Split) -> None:
                 f"From {since} to {until}, {layout.columns[0]!r} is stuck at one value, or no reading has another "
                 f"within {layout.lookback} steps before it. `exclude` a stuck period, or resample sparse data.",
             )
+
+
+def require_finite_quantiles(levels: tuple[float, ...]) -> None:
+    if extreme := [level for level in levels if not THINNEST_TAIL <= level <= 1 - THINNEST_TAIL]:
+        raise InputError("bad_quantile", f"`quantiles` has {extreme}. Keep them {THINNEST_TAIL:g} from 0 and from 1.")
 
 
 def require_time(budget_s: float | None, fits: int) -> None:

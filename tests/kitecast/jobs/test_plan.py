@@ -31,6 +31,7 @@ PANEL = hourly_load()
         ({"groups": {"sky": ["rain"]}}, "bad_groups", "rain"),
         ({"type": "backtest", "refits": 6, "time_budget_s": 5}, "budget_too_short", "9"),
         ({"architectures": ["trees"], "search": {"ranges": {"input_share": 0}}}, "bad_range", "input_share"),
+        ({"quantiles": [1e-9, 0.5]}, "bad_quantile", "1e-09"),
         ({"type": "compare"}, "bad_candidates", "compare"),
         ({"exclude": [{"start": "2030-01-01", "end": "2030-01-02"}]}, "empty_period", "2030"),
     ],
@@ -91,3 +92,13 @@ def test_a_jobs_fields_override_its_recipe_one_by_one():
 def test_the_day_of_the_year_is_an_input_only_once_it_has_recurred(days, yearly):
     plan = make_plan(JobSpec(target="y", horizon=7), panel_of({"y": np.arange(days)}, "P1D"))
     assert plan.setups[0].layout.yearly == yearly
+
+
+def test_a_jobs_range_overrides_its_recipes_for_one_architecture():
+    def sizes(ranges):
+        (setup,) = make_plan(load_spec(recipe="et0-ensemble", search={"ranges": ranges}), PANEL).setups
+        return [setup.ranges[name]["hidden"].choices for name in ("mlp", "lstm")]
+
+    assert sizes({}) == [(64,), (32,)]
+    assert sizes({"hidden": 16}) == [(16,), (16,)]
+    assert sizes({"hidden": 16, "lstm.hidden": 8}) == [(16,), (8,)]
