@@ -45,7 +45,9 @@ class KeyRing:
             raise AuthError("key_required", f"This server needs a key. {remedy}")
         digest = service.digest(secret.strip())
         if digest not in (self._scopes or {}):
-            await self._refresh()  # It may be a moment old.
+            if self._reading:  # The key may be a moment old, and so newer than a reading that is under way.
+                await asyncio.wait([self._reading], timeout=PATIENCE_S)
+            await self._refresh()
         scope = (self._scopes or {}).get(digest)
         if scope is None:
             raise AuthError("key_invalid", "The key is unknown or revoked. See `kitecast keys list`.")

@@ -1,4 +1,5 @@
 import re
+from threading import Event
 
 import pytest
 from fastapi.routing import iter_route_contexts
@@ -72,8 +73,25 @@ def test_revoking_reaches_every_process_and_never_opens_the_server(client, setti
             for scope in Scope:
                 service.revoke(session, scope)
         for http in (client, other):
-            wait_for(lambda http=http: http.get("/jobs", headers=keys["admin"]).status_code == 401, 10)
+            wait_for(lambda http=http: http.get("/jobs", headers=keys["admin"]).status_code == 401)
             assert refusal(http.get("/jobs")) == (401, "key_required")
+
+
+def test_a_new_key_works_though_an_earlier_reading_of_the_keys_is_still_out(client, database, keys, monkeypatch):
+    has_read, is_asked, real_digest = Event(), Event(), service.digest
+
+    def slow_to_return(session, real=service.all_keys):
+        found = real(session)
+        has_read.set()
+        is_asked.wait(60)
+        return found
+
+    monkeypatch.setattr(service, "all_keys", slow_to_return)
+    has_read.wait(60)
+    with database.write() as session:
+        secret = service.create(session, "new", Scope.WRITE)
+    monkeypatch.setattr(service, "digest", lambda secret: is_asked.set() or real_digest(secret))
+    assert client.get("/jobs", headers=bearer(secret)).is_success
 
 
 def test_the_commands_make_list_and_revoke_keys_and_store_no_secret(settings):
