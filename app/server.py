@@ -19,6 +19,8 @@ from app.supervisor import running_slots
 from kitecast.errors import InputError
 
 SHUTDOWN_PATIENCE_S = 3
+KEEP_ALIVE_S = 75
+"""Longer than clients and proxies keep an idle connection, so that none sends on one just as it is closed."""
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +61,7 @@ def prepared_server(settings: Settings) -> Iterator[uvicorn.Server]:
         log_config=None,
         access_log=False,
         server_header=False,
+        timeout_keep_alive=KEEP_ALIVE_S,
         timeout_graceful_shutdown=SHUTDOWN_PATIENCE_S,
     )
     server = uvicorn.Server(config)
