@@ -1,5 +1,6 @@
 import os
 
+import hypothesis
 import pytest
 from fastapi.testclient import TestClient
 
@@ -13,6 +14,8 @@ from tests.support.backends import Postgres
 def pytest_configure():
     # Tests run side by side, and processes that each take every core slow each other many times over.
     os.environ.update(ONE_THREAD)
+    # Its own profile for CI: the same examples each time, and no limit on how slowly they are made or run.
+    hypothesis.settings.load_profile("ci")
     # A developer's own settings must never point a test at real data.
     for name in [name for name in os.environ if name.upper().startswith("KITECAST_")]:
         del os.environ[name]

@@ -63,7 +63,8 @@ def test_only_wanted_events_of_committed_transactions_are_stored(client, databas
     assert refusal(client.get("/webhooks/1/deliveries")) == (404, "webhook_not_found")
 
 
-def test_a_message_is_retried_under_one_id_and_a_redirect_is_not_followed(client, database, receiver, hook, caplog):
+def test_a_retry_keeps_its_id_and_no_redirect_is_followed(client, database, receiver, hook, caplog, monkeypatch):
+    monkeypatch.setattr(sender, "RETRY_PAUSES_S", (3600, 3600))  # So that only this test makes a retry due.
     caplog.set_level(logging.DEBUG, "app")
     receiver.statuses = [307, 500]
     announce(database)

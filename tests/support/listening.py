@@ -9,14 +9,14 @@ from starlette.responses import PlainTextResponse
 
 from app.api import create_app
 from app.problems import problem
-from tests.support.backends import wait_for
+from tests.support.backends import free_port, wait_for
 
 
 class Listening:
     """Each of `faults` is an ASGI wrapper, which is used for one request. `seen` lists the requests."""
 
     def __init__(self, settings):
-        self.settings, self.faults, self.seen, self.port = settings, [], [], 0
+        self.settings, self.faults, self.seen, self.port = settings, [], [], free_port()
 
     @property
     def url(self):
@@ -33,7 +33,6 @@ class Listening:
             return await app(scope, receive, send)
 
         listener = socket.create_server(("127.0.0.1", self.port))
-        self.port = listener.getsockname()[1]
         self._server = uvicorn.Server(uvicorn.Config(faulty, log_config=None, timeout_graceful_shutdown=1))
         app.state.is_stopping = lambda: self._server.should_exit
         self._thread = threading.Thread(target=self._server.run, args=([listener],))

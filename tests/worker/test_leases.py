@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import func, select
+from sqlalchemy import func, select, text
 from sqlalchemy.exc import OperationalError
 
 from app.db import Database, database_time
@@ -164,8 +164,10 @@ def test_a_clock_slows_by_the_share_of_slots_that_other_jobs_take(client, databa
 def test_a_slot_frozen_in_a_write_loses_its_lock(client, settings, database, job_id):
     if not settings.database_url:
         pytest.skip("SQLite cannot take a lock away")
-    lease, impatient = leases.claim(database, "frozen", LONG), Database(settings, longest_pause_s=0.3)
-    with pytest.raises(OperationalError), leases.holding(impatient, lease) as (_, _, row):  # noqa: PT012
+    lease, impatient = leases.claim(database, "frozen", LONG), Database(settings, longest_pause_s=600)
+    with pytest.raises(OperationalError), leases.holding(impatient, lease) as (session, _, row):  # noqa: PT012
+        assert session.scalar(text("SHOW idle_in_transaction_session_timeout")) == "10min"
+        session.execute(text("SET LOCAL idle_in_transaction_session_timeout = '1ms'"))  # Once it surely has the lock.
         ok(client.post(f"/jobs/{job_id}/cancel"))
         row.status = "done"
     assert trials(client, job_id)[0]["status"] == "cancelled"

@@ -7,7 +7,7 @@ import pytest
 from app.db import utc_now
 from app.examples import generated_load
 from app.predict import cache
-from app.schedules import drift
+from app.schedules import drift, routes
 from app.schedules.tables import Schedule
 from tests.support.backends import wait_for
 from tests.support.inline_worker import work_off
@@ -26,6 +26,11 @@ JOB = {
 }
 BLUNT = {"search": JOB["search"] | {"ranges": {"penalty": 1000}}}
 YEAR = generated_load()
+
+
+@pytest.fixture(autouse=True)
+def _drift_is_watched_only_by_the_test(monkeypatch):
+    monkeypatch.setitem(routes.DUTIES, drift.watch, 3600)
 
 
 @pytest.fixture
