@@ -1,13 +1,15 @@
 """One forecast over HTTP beside MLServer's, and the API's start and memory.
 
 It trains a load model of 96 steps on generated data, and drives it with wrk on loopback. Overhead is the latency less
-the time that onnxruntime alone takes. The servers take turns, and each figure is the median of the rounds.
+the time that onnxruntime alone takes on the same inputs. The servers take turns, and each figure is the median of the
+rounds.
 
 Requests with history move through 200 origins. Those for stored history move on a step each time, with stored weather
 forecasts, so that every forecast is new and is archived. MLServer runs the same file with no checks. It is sent the
 graph's four inputs as JSON tensors, and then only the readings, with the calendar worked out for it beforehand.
 """
 
+import itertools
 import statistics
 import tempfile
 import time
@@ -28,7 +30,8 @@ from kitecast.inference import Predictor
 from kitecast.types import Floats
 from tests.support.processes import Server
 
-DAY, TRAINING_DAYS, LIVE_DAYS, ORIGINS = 96, 370, 400, 200
+DAY, TRAINING_DAYS, LIVE_DAYS = 96, 370, 400
+ORIGINS = [TRAINING_DAYS * DAY + 7 * turn for turn in range(200)]
 JOB = {"dataset": "grid", "kind": "load", "target": "load", "horizon": DAY, "holidays": "CN"}
 JOB |= {"future_covariates": WEATHER}
 SENT, STORED = "Kitecast, history in the request", "Kitecast, stored history"
@@ -56,17 +59,25 @@ def graph_inputs(model: Predictor, rows: pd.DataFrame, calendar: Floats, origin:
     }
 
 
+def bare_timer(model: Predictor, rows: pd.DataFrame, calendar: Floats) -> Callable[[], float]:
+    """It moves through the origins too: given one input again and again, a processor learns the trees' branches."""
+    feeds = itertools.cycle(
+        {key: value if key == "series" else value.astype(np.float32, "C") for key, value in inputs.items()}
+        for inputs in [graph_inputs(model, rows, calendar, origin) for origin in ORIGINS]
+    )
+    return lambda: harness.median_ms(lambda: model.run(**next(feeds)), 5 * len(ORIGINS))
+
+
 def traffic(model: Predictor, rows: pd.DataFrame, calendar: Floats, url: str, peer_url: str) -> dict[str, Traffic]:
-    origins = [TRAINING_DAYS * DAY + 7 * turn for turn in range(ORIGINS)]
     whole, lean = [], []
-    for origin in origins:
+    for origin in ORIGINS:
         inputs = graph_inputs(model, rows, calendar, origin)
         whole.append(infer_body(**inputs))
         del inputs["calendar"]
         lean.append(infer_body(**inputs, first=np.array([origin - model.contract.lookback])))
     moments = rows.timestamp[TRAINING_DAYS * DAY : -3 * DAY]
     return {
-        SENT: Traffic(url, [harness.body("grid", model, rows, origin) for origin in origins]),
+        SENT: Traffic(url, [harness.body("grid", model, rows, origin) for origin in ORIGINS]),
         PEERS[0]: Traffic(peer_url, whole),
         STORED: Traffic(url, [orjson.dumps({"model": "grid", "issued_at": moment}) for moment in moments]),
         PEERS[1]: Traffic(peer_url, lean),
@@ -141,8 +152,6 @@ def main() -> None:
             facts = {"Idle after uploads and a job": idle(server)}
         contract = model.contract
         calendar = contract.calendar.values(contract.grid, contract.grid.parse(list(rows.timestamp)))
-        inputs = graph_inputs(model, rows, calendar, TRAINING_DAYS * DAY)
-        feed = {key: value if key == "series" else value.astype(np.float32, "C") for key, value in inputs.items()}
 
         started = time.perf_counter()
         with harness.server(folder=Path(name)) as server:
@@ -153,7 +162,7 @@ def main() -> None:
                 facts["First call for its stored history"] = first_call(server.http, kinds[STORED])
                 check_agreement(kinds)
                 print(f"The model's lookback is {contract.lookback}. ", end="")
-                compare(kinds, lambda: harness.median_ms(lambda: model.run(**feed), 500), args.rounds, args.seconds)
+                compare(kinds, bare_timer(model, rows, calendar), args.rounds, args.seconds)
                 under_load(server.http, kinds, args.seconds)
             facts["Idle after all this traffic"] = idle(server)
     print()
