@@ -11,7 +11,7 @@ from kitecast.domains.et0.derive import Et0, derive_et0
 from kitecast.domains.et0.record import FAULTY_SHARE, StationRecord
 from kitecast.domains.et0.weather import QUANTITIES, Source, Variable, WeatherMap
 from kitecast.errors import InputError
-from kitecast.series.findings import Finding
+from kitecast.series.findings import Finding, quoted
 from kitecast.series.readings import TIME, Outline, Readings
 
 DERIVED_NAMES = ("et0", "et0_fao56")
@@ -116,6 +116,6 @@ def _with_unit(variable: Variable, source: Source, column: str, written: str | N
         raise InputError(
             "unknown_unit",
             f"Column {column!r} is in {written!r}. Give its unit under `variables.{variable}` as one of "
-            f"{list(units.values())}.",
+            f"{quoted(units.values(), most=None)}.",
         )
     return source.model_copy(update={"unit": units[spelling]})

@@ -10,6 +10,7 @@ from kitecast.domains.et0.derive import derive_et0
 from kitecast.domains.et0.weather import QUANTITIES
 from kitecast.domains.tables import MOST_ROWS
 from kitecast.errors import InputError
+from kitecast.series.findings import quoted
 from kitecast.series.grid import Grid, Step
 
 router = APIRouter(tags=["et0 and irrigation"])
@@ -25,7 +26,7 @@ def compute_et0(request: Annotated[Et0Request, Body(examples=[EXAMPLE])]) -> Et0
         raise InputError(
             "unknown_column",
             f"Column {unknown[0]!r:.80} is no weather variable. Leave it out, or name it under `variables` as one of "
-            f"{list(QUANTITIES)}.",
+            f"{quoted(QUANTITIES, most=None)}.",
         )
     return Et0Reply.of(derive_et0(weather_map, request.weather.times(grid), table, grid))
 

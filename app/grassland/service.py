@@ -121,7 +121,9 @@ def replay_holdout(model: ModelVersion, request: schemas.ModelReplayRequest) -> 
     table = pd.read_parquet(io.BytesIO(model.holdout))
     levels = [name[1:] for name in table.columns if name.startswith("q")]
     if request.quantile not in (None, *levels):
-        raise InputError("unknown_quantile", f"The model has no quantile {request.quantile!r}. It has {levels}.")
+        raise InputError(
+            "unknown_quantile", f"The model has no quantile {request.quantile!r}. It has {quoted(levels)}."
+        )
     for name, wanted in (("series", request.series or ""), ("lead", request.lead)):
         if wanted not in (known := table[name].unique().tolist()):
             raise InputError(

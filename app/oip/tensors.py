@@ -12,6 +12,7 @@ from app.problems import invalid_request
 from kitecast.errors import InputError
 from kitecast.inference.columns import columns_of
 from kitecast.inference.contract import Contract
+from kitecast.series.findings import quoted
 from kitecast.types import Json
 
 NUMBERS = {"FP64": "<f8", "FP32": "<f4", "INT64": "<i8", "INT32": "<i4"}
@@ -65,7 +66,7 @@ class Inference:
                 cells = _decode(tensor.datatype, body[offset : offset + size]) if tensor.data is None else tensor.data
                 offset += size
             except (KeyError, TypeError, ValueError, struct.error):
-                detail = f"The bytes of {tensor.name!r:.80} cannot be read. Send BYTES in UTF-8, or {list(NUMBERS)}."
+                detail = f"The bytes of {tensor.name!r:.80} cannot be read. Send BYTES in UTF-8, or {quoted(NUMBERS)}."
                 raise InputError("bad_tensor", detail) from None
             table, _, column = tensor.name.partition(".")
             if tensor.shape != [len(cells)]:
@@ -84,7 +85,9 @@ class Inference:
         columns = columns_of(reply)
         wanted = [output.name for output in self._request.outputs or ()] or list(columns)
         if unknown := [name for name in wanted if name not in columns]:
-            raise InputError("bad_tensor", f"There is no output {unknown[0]!r:.80}. Choose from {list(columns)}.")
+            raise InputError(
+                "bad_tensor", f"There is no output {unknown[0]!r:.80}. Choose from {quoted(columns, most=None)}."
+            )
         notes = {
             "degraded": reply["degraded"],
             "degraded_reasons": " ".join(reason["code"] for reason in reply.get("degraded_reasons", ())),

@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 from app.db import storable
 from app.names import Ref
 from app.schedules.tables import Action, Run, RunStatus, Schedule, Trigger
+from kitecast.series.findings import quoted
 from kitecast.types import Json, Record
 
 
@@ -50,7 +51,9 @@ class ScheduleRequest(ScheduleDefinition):
         if self.cron is None and not self.on_drift:
             raise ValueError("it would never run: give `cron`, `on_drift` or both")
         if fixed := sorted({"model", "dataset", "type", "history", "future", "issued_at"} & {*self.job, *self.request}):
-            raise ValueError(f"a schedule cannot set {fixed}: it works on the latest rows of its model's dataset")
+            raise ValueError(
+                f"a schedule cannot set {quoted(fixed)}: it works on the latest rows of its model's dataset"
+            )
         return self
 
 

@@ -9,6 +9,7 @@ from app.problems import RETRY_AFTER
 from app.system import example_files, service
 from app.system.schemas import Health, Status
 from kitecast.errors import NotFoundError
+from kitecast.series.findings import quoted
 
 router = APIRouter(tags=["system"])
 
@@ -41,5 +42,7 @@ def example_file() -> Response:
 def guide_file(name: Annotated[str, Path(openapi_examples=prefilled("station.csv"))]) -> Response:
     """Generated data, for the guides in the manual."""
     if name not in example_files.FILES:
-        raise NotFoundError("not_found", f"There is no example {name!r:.80}. Choose from {list(example_files.FILES)}.")
+        raise NotFoundError(
+            "not_found", f"There is no example {name!r:.80}. Choose from {quoted(example_files.FILES)}."
+        )
     return Response(example_files.FILES[name](), media_type="text/csv" if name.endswith(".csv") else "application/json")

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import ConfigDict, Field
 
 from kitecast.errors import InputError
+from kitecast.series.findings import quoted
 from kitecast.series.grid import DAY_S, EARLIEST, LATEST, YEARS, Grid, Step
 from kitecast.types import Floats, Mask, Record, Times
 
@@ -75,7 +76,8 @@ class Forecast(Timed):
             return self.column("forecast", self.forecast)
         if quantile not in self.quantiles:
             raise InputError(
-                "unknown_quantile", f"The forecast has no quantile {quantile!r}. It has {list(self.quantiles)}."
+                "unknown_quantile",
+                f"The forecast has no quantile {quantile!r}. It has {quoted(self.quantiles) or 'none'}.",
             )
         return self.column(f"quantiles.{quantile}", self.quantiles[quantile])
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kitecast.errors import InputError
+from kitecast.series.findings import quoted
 from kitecast.types import Floats
 
 FEWEST_LEVELS = 3
@@ -19,8 +20,8 @@ def exceedance(quantiles: Floats, levels: Sequence[float], threshold: float) -> 
     if len(levels) < FEWEST_LEVELS:
         raise InputError(
             "too_few_quantiles",
-            f"`thresholds` needs at least {FEWEST_LEVELS} quantiles, and the model has {list(levels)}. Train it with "
-            "more, such as 0.05, 0.25, 0.5, 0.75 and 0.95.",
+            f"`thresholds` needs at least {FEWEST_LEVELS} quantiles, and the model has only {quoted(levels)}. "
+            "Train it with more, such as 0.05, 0.25, 0.5, 0.75 and 0.95.",
         )
     odds = np.log(levels) - np.log1p(np.negative(levels))
     # In the quantiles' own precision, so that a threshold copied from a reply is that quantile.

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import ConfigDict, Field, ValidationError
 
 from kitecast.errors import InputError
+from kitecast.series.findings import quoted
 from kitecast.types import Record
 
 END = "end"
@@ -60,5 +61,6 @@ class Request(Record):
             field = fault["loc"][0] if fault["loc"] else "request"
             value = "" if fault["type"] in ("missing", "extra_forbidden") else f", not {fault['input']!r:.60}"
             raise InputError(
-                "invalid_request", f"{field:.60}: {fault['msg']}{value}. The fields are {list(cls.model_fields)}."
+                "invalid_request",
+                f"{field:.60}: {fault['msg']}{value}. The fields are {quoted(cls.model_fields, most=None)}.",
             ) from None

@@ -25,7 +25,7 @@ def check_scale(window: Window, accepted: Sequence[str], rows: Sequence[int] | N
     contract = window.contract
     if unknown := [column for column in accepted if column not in contract.input_columns]:
         raise InputError(
-            "unknown_column", f"accept_scale has {quoted(unknown)}. The columns are {list(contract.input_columns)}."
+            "unknown_column", f"accept_scale has {quoted(unknown)}. The columns are {quoted(contract.input_columns)}."
         )
     judged = range(len(window.series)) if rows is None else rows
     for table in window.tables:

@@ -102,24 +102,25 @@ class Table:
         if set(map(type, rows)) - {list} or set(map(len, rows)) - {len(expected)}:
             at = next(at for at, row in enumerate(rows) if type(row) is not list or len(row) != len(expected))
             raise InputError(
-                "ragged_table", f"{self.name}.data[{at}] is {rows[at]!r:.120}. Send a list of values for {expected}."
+                "ragged_table",
+                f"{self.name}.data[{at}] is {rows[at]!r:.120}. Send a list of values for {quoted(expected)}.",
             )
         return {column: [row[position] for row in rows] for position, column in enumerate(expected)}
 
     def _wrong_columns(self, given: list[Any], expected: list[str]) -> InputError:
-        missing = [column for column in expected if column not in given]
+        missing, wanted = [column for column in expected if column not in given], quoted(expected, most=None)
         if unknown := [column for column in given if column not in expected]:
             return InputError(
                 "unknown_column",
                 f"{self.name} has the unknown column {quoted(unknown)}.{suggestion(unknown[0], missing)} "
-                f"It takes {expected}.",
+                f"It takes {wanted}.",
             )
         if missing:
             return InputError(
                 "missing_column",
-                f"{self.name} lacks the column {quoted(missing)}. It takes {expected}; send nulls for a failed sensor.",
+                f"{self.name} lacks the column {quoted(missing)}. It takes {wanted}; send nulls for a failed sensor.",
             )
-        return InputError("column_order", f"{self.name}.columns is {quoted(given)}. It must be {expected}, in order.")
+        return InputError("column_order", f"{self.name}.columns is {quoted(given)}. It must be {wanted}, in order.")
 
     def _split(self, known: Mapping[str, int]) -> dict[int, Ints]:
         ids = self.cells["series"]

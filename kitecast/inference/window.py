@@ -135,7 +135,7 @@ def _future_table(contract: Contract, known: Mapping[str, int], request: Request
     if request.future is None:
         raise InputError(
             "missing_future",
-            f"The model needs `future`, with timestamp and {list(contract.future_columns)} for up to {contract.span} "
+            f"The model needs `future`, with timestamp and {quoted(contract.future_columns)} for up to {contract.span} "
             f"steps from {render(contract.grid, end, 1, 1)[0]}.",
         )
     table = Table("future", request.future, contract.future_columns, known)

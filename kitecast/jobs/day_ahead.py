@@ -5,6 +5,7 @@ import pandas as pd
 
 from kitecast.errors import InputError
 from kitecast.jobs.spec import MOST_STEPS, JobSpec
+from kitecast.series.findings import quoted
 from kitecast.series.gate import Gate
 from kitecast.series.grid import DAY_S
 from kitecast.series.panel import Panel
@@ -16,7 +17,7 @@ def with_gate(spec: JobSpec, panel: Panel) -> JobSpec:
         return spec
     step = panel.grid.step
     if given := sorted({"gap", "horizon"} & spec.model_fields_set):
-        raise InputError("bad_gate", f"A `gate` works out {given} from its times. Leave that out.")
+        raise InputError("bad_gate", f"A `gate` works out {quoted(given)} from its times. Leave that out.")
     if spec.kind not in ("load", "generic") or step.is_dated or DAY_S % step.seconds:
         raise InputError(
             "bad_gate",

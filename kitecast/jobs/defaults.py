@@ -9,6 +9,7 @@ from kitecast.features.layout import Layout
 from kitecast.jobs.spec import JobSpec, Method
 from kitecast.jobs.split import FEWEST_TRAINING_WINDOWS, steps_in
 from kitecast.search.ranges import Params
+from kitecast.series.findings import quoted
 from kitecast.series.grid import DAY_S, YEAR_S
 from kitecast.series.panel import Panel
 
@@ -128,6 +129,7 @@ def _groups(spec: JobSpec, columns: tuple[str, ...]) -> dict[str, tuple[str, ...
     if sorted([*grouped, *alone]) != sorted(columns) or not all(spec.groups.values()) or alone.keys() & spec.groups:
         raise InputError(
             "bad_groups",
-            f"`groups` lists {grouped}. Each group needs a name of its own and some of {list(columns)}, each once.",
+            f"`groups` lists {quoted(grouped) or 'no column'}. Each group needs a name of its own and some of "
+            f"{quoted(columns)}, each once.",
         )
     return alone | spec.groups

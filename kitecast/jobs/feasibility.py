@@ -5,6 +5,7 @@ import numpy as np
 from kitecast.errors import InputError
 from kitecast.features.layout import Layout
 from kitecast.jobs.split import Split
+from kitecast.series.findings import quoted
 from kitecast.series.panel import Panel
 from kitecast.training.targets import learn_faults, screened, usable_origins
 
@@ -19,13 +20,13 @@ def require_early_values(training: Panel) -> None:
     if names := [training.series[index] for index in np.flatnonzero(~seen[..., 0].any(axis=1))]:
         raise InputError(
             "series_too_short",
-            f"The series {names[:10]} have no target up to {last}, where validation starts. Train them in a dataset "
+            f"The series {quoted(names)} have no target up to {last}, where validation starts. Train them in a dataset "
             "of their own.",
         )
     if names := [training.columns[index] for index in np.flatnonzero(~seen.any(axis=(0, 1)))]:
         raise InputError(
             "column_too_short",
-            f"The columns {names} have no value up to {last}, where validation starts. Leave them out, or set "
+            f"The columns {quoted(names)} have no value up to {last}, where validation starts. Leave them out, or set "
             "`window` to the span that they cover.",
         )
 

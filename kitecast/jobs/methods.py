@@ -11,6 +11,7 @@ from kitecast.models.registry import ARCHITECTURES
 from kitecast.search.ranges import Choice, Range, Ranges, Value
 from kitecast.search.registry import OPTIMISERS
 from kitecast.search.space import Space, with_overrides
+from kitecast.series.findings import quoted
 from kitecast.types import Json
 
 USUAL_POPULATIONS = {"mlp": 4, "linear": 2, "trees": 2, "lstm": 2, "transformer_lstm": 2, "baseline": 1}
@@ -23,8 +24,8 @@ def methods_of(spec: JobSpec) -> dict[str, Method]:
     if (spec.type == "compare") != bool(names) or len(set(names)) < len(names):
         raise InputError(
             "bad_candidates",
-            f"`type` is {spec.type!r} and `candidates` names {names}. A job of type 'compare', and no other, takes "
-            "candidates, each with a name of its own.",
+            f"`type` is {spec.type!r} and `candidates` names {quoted(names) or 'none'}. A job of type 'compare', "
+            "and no other, takes candidates, each with a name of its own.",
         )
     return {one.name: _method(spec, one) for one in spec.candidates or (Candidate(name=spec.recipe),)}
 
@@ -99,5 +100,5 @@ def _merged(under: Json, over: Json, depth: int = 3) -> Json:
 
 def _known(what: str, name: str, options: Collection[str]) -> str:
     if name not in options:
-        raise InputError(f"unknown_{what}", f"There is no {what} {name!r}. Choose from {list(options)}.")
+        raise InputError(f"unknown_{what}", f"There is no {what} {name!r}. Choose from {quoted(options, most=None)}.")
     return name

@@ -9,6 +9,7 @@ from kitecast.errors import InputError
 from kitecast.jobs.spec import JobSpec, Period
 from kitecast.jobs.split import steps_in
 from kitecast.jobs.station import with_et0
+from kitecast.series.findings import quoted
 from kitecast.series.panel import Panel
 from kitecast.types import Ints, Mask
 
@@ -21,8 +22,8 @@ def usable_rows(spec: JobSpec, panel: Panel) -> Panel:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(
             "repeated_column",
-            f"{repeated} stands more than once among `target`, `future_covariates` and `past_covariates`. Name each "
-            "column once: a future covariate's history is used too, and so is the target's.",
+            f"{quoted(repeated)} stands more than once among `target`, `future_covariates` and `past_covariates`. "
+            "Name each column once: a future covariate's history is used too, and so is the target's.",
         )
     panel = with_et0(spec, panel).select(names)
     if spec.target in panel.categories:

@@ -13,6 +13,7 @@ from kitecast.inference.window import Window
 from kitecast.inference.wording import in_series
 from kitecast.live.tail import Tail
 from kitecast.live.timing import due_position, grace, staleness_limit
+from kitecast.series.findings import quoted
 from kitecast.types import Floats, Ints, Mask
 
 Cause = Literal["stale_readings", "stuck_meter", "missing_weather", "missing_readings", "model_failed"]
@@ -93,7 +94,8 @@ def check_weather(window: Window, delivered: int) -> list[Trouble]:
     if not lacking.any():
         return []
     names = [name for name, lacks in zip(window.future.columns, lacking.any(axis=0), strict=True) if lacks]
-    return [Trouble("missing_weather", f"No forecast of {names} is stored for some or all steps", lacking.any(axis=1))]
+    cause = f"No forecast of {quoted(names)} is stored for some or all steps"
+    return [Trouble("missing_weather", cause, lacking.any(axis=1))]
 
 
 def _latest(readings: Floats) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from kitecast.inference.contract import Contract
+from kitecast.series.findings import quoted
 
 MUST_STAY = ("target", "step", "timezone", "phase_s", "gap", "gate", "history_columns", "future_columns")
 """Even the order of columns: a table may be sent by position."""
@@ -22,11 +23,11 @@ def _changed_terms(old: Contract, new: Contract) -> Iterator[str]:
         yield f"`{name}` is {getattr(new, name)!r}, not {getattr(old, name)!r}"
     for name in MAY_ONLY_GROW:
         if lost := sorted(set(getattr(old, name)) - set(getattr(new, name))):
-            yield f"`{name}` lacks {lost[:10]}"
+            yield f"`{name}` lacks {quoted(lost)}"
     if new.series and not old.series:
         yield "it needs a `series` column"
     if set(old.categories) != set(new.categories):
-        yield f"its text columns are {list(new.categories)}, not {list(old.categories)}"
+        yield f"its text columns are {quoted(new.categories) or 'none'}, not {quoted(old.categories) or 'none'}"
     if old.totals and not new.totals:
         yield "it gives no `total`"
     before, after = (one.derived and (one.derived.step, one.derived.weather) for one in (old, new))

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from kitecast.errors import InputError
 from kitecast.search.ranges import Choice, Params, Range, Ranges, Value
+from kitecast.series.findings import quoted
 from kitecast.types import Floats
 
 DIVIDES = {"heads": "width"}
@@ -46,7 +47,9 @@ def override(name: str, declared: Range | Choice, wanted: Range | Choice | Value
     values = (wanted.low, wanted.high) if isinstance(wanted, Range) else wanted.choices
     if isinstance(declared, Choice):
         if isinstance(wanted, Range) or not set(values) <= set(declared.choices):
-            raise InputError("bad_range", f"`{name}` takes choices among {list(declared.choices)}, not {list(values)}.")
+            raise InputError(
+                "bad_range", f"`{name}` takes choices among {quoted(declared.choices)}, not {quoted(values)}."
+            )
         return wanted
     if declared.integer:
         low, high, kind = min(declared.low, 2), MOST_GROWTH * declared.high, "whole numbers"

@@ -45,7 +45,7 @@ def runs(positions: Ints) -> tuple[Ints, Ints]:
     return positions[np.insert(breaks, 0, True)], positions[np.append(breaks, True)]
 
 
-def quoted(values: Iterable[object], most: int = 12) -> str:
+def quoted(values: Iterable[object], most: int | None = 12) -> str:
     """For a message: the first few, each cut short."""
     rest = iter(values)
     shown = ", ".join(f"{value!r:.80}" for value in islice(rest, most))

@@ -8,6 +8,7 @@ import numpy as np
 
 from kitecast.domains.et0.record import StationRecord
 from kitecast.errors import InputError
+from kitecast.series.findings import quoted
 from kitecast.series.grid import Grid
 from kitecast.series.issues import Issues
 from kitecast.types import Floats, Times
@@ -38,7 +39,9 @@ class Panel:
 
     def select(self, columns: Sequence[str]) -> "Panel":
         if unknown := [name for name in columns if name not in self.columns]:
-            raise InputError("unknown_column", f"The dataset has no column {unknown}. It has {list(self.columns)}.")
+            raise InputError(
+                "unknown_column", f"The dataset has no column {quoted(unknown)}. It has {quoted(self.columns, 40)}."
+            )
         return replace(
             self,
             columns=tuple(columns),

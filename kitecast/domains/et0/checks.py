@@ -8,6 +8,7 @@ import numpy as np
 from kitecast.domains.et0.equations import Sun, saturation, standard_pressure
 from kitecast.domains.et0.weather import QUANTITIES, Station, Variable, Weather
 from kitecast.errors import InputError
+from kitecast.series.findings import quoted
 from kitecast.series.grid import Grid
 from kitecast.types import Floats, Times
 
@@ -95,7 +96,7 @@ class WeatherScreen:
             f"(rows affected: {rows.size})."
         )
         if rows.size > self.faulty_share * np.count_nonzero(~np.isnan(values)):
-            remedy = f"Declare its unit, one of {list(quantity.units)}, or make faulty readings null."
+            remedy = f"Declare its unit, one of {quoted(quantity.units, most=None)}, or make faulty readings null."
             raise InputError("impossible_weather", f"{fact} {remedy}")
         self.faults.append(f"{fact} Treated as missing{f', as is {rival} there' if rival else ''}.")
         for faulty in (variable, rival or variable):

@@ -14,6 +14,7 @@ from kitecast.domains.et0.logger import EXTREMES, daily_weather
 from kitecast.domains.et0.weather import Weather, WeatherMap
 from kitecast.domains.tables import DAILY, MONTHLY
 from kitecast.errors import InputError
+from kitecast.series.findings import quoted
 from kitecast.series.grid import Grid, Step
 from kitecast.types import Floats, Mask, Times
 
@@ -146,6 +147,6 @@ def _check_form(weather_map: WeatherMap, step: Step) -> None:
     if not (variables >= {"tmax", "tmin"} or ("tmean" in variables and not step.is_dated)):
         raise InputError(
             "missing_column",
-            f"ET0 needs tmax and tmin, or a logger's tmean, but the weather has only {sorted(variables)}. "
-            "Say under `variables` which columns hold them.",
+            "ET0 needs tmax and tmin, or a logger's tmean, but the weather has "
+            f"{quoted(sorted(variables)) or 'no variable'}. Say under `variables` which columns hold them.",
         )

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from kitecast.errors import InputError
+from kitecast.series.findings import quoted
 from kitecast.series.grid import DAY_S, Step
 from kitecast.types import Floats, Record
 
@@ -119,7 +120,10 @@ class WeatherMap(Record):
     def read(self, table: Mapping[str, Floats], step: Step) -> Weather:
         """The mapped columns in default units. Monthly rows hold daily means."""
         if absent := sorted(set(self.columns.values()) - set(table)):
-            raise InputError("missing_column", f"The weather has no column {absent}. It has {sorted(table)}.")
+            raise InputError(
+                "missing_column",
+                f"The weather has no column {quoted(absent)}. It has {quoted(sorted(table), 40) or 'none'}.",
+            )
         if "wind_speed" in self.variables and self.station.wind_height is None:
             raise InputError(
                 "missing_wind_height",
@@ -140,8 +144,11 @@ class WeatherMap(Record):
             raise InputError(
                 "missing_unit",
                 f"Column {self.columns[variable]!r} needs a unit at a step of {step}: W/m2 for a mean, or one of "
-                f"{list(ENERGY_UNITS)} for the total of each row.",
+                f"{quoted(ENERGY_UNITS)} for the total of each row.",
             )
         if name is not None and name not in quantity.units:
-            raise InputError("unknown_unit", f"{name!r:.40} is not a unit of {variable}. Use {list(quantity.units)}.")
+            raise InputError(
+                "unknown_unit",
+                f"{name!r:.40} is not a unit of {variable}. Use one of {quoted(quantity.units, most=None)}.",
+            )
         return quantity.units[name or quantity.default_unit]

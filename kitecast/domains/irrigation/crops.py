@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from kitecast.errors import InputError
+from kitecast.series.findings import quoted
 from kitecast.types import Floats, Ints, Mask, Record
 
 Kc = Annotated[float, Field(ge=0, le=2)]
@@ -115,5 +116,7 @@ CROPS = {
 
 def find_crop(name: str) -> Crop:
     if name not in CROPS:
-        raise InputError("unknown_crop", f"{name!r} is not a known crop. Give its curve, or use one of {list(CROPS)}.")
+        raise InputError(
+            "unknown_crop", f"{name!r} is not a known crop. Give its curve, or use one of {quoted(CROPS, most=None)}."
+        )
     return CROPS[name]

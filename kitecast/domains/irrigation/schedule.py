@@ -9,6 +9,7 @@ from kitecast.domains.irrigation.balance import Balance, RootZones, run_balance
 from kitecast.domains.irrigation.fields import M3_PER_MM_HA, CropField, Outlook, Pump
 from kitecast.domains.tables import check_distinct, check_range
 from kitecast.errors import InputError
+from kitecast.series.findings import quoted
 from kitecast.types import Floats
 
 # How many days before stress a field may be started. The shortest that does as well as any is taken.
@@ -115,7 +116,9 @@ class Irrigator:
 
 def _check_field(field: CropField, pumps: Mapping[str, Pump], outlook: Outlook) -> None:
     if field.pump is not None and field.pump not in pumps:
-        raise InputError("unknown_pump", f"Field {field.name!r} names pump {field.pump!r}; `pumps` has {list(pumps)}.")
+        raise InputError(
+            "unknown_pump", f"Field {field.name!r} names pump {field.pump!r}; `pumps` has {quoted(pumps) or 'none'}."
+        )
     first, last = outlook.days[[0, -1]].astype("M8[D]").tolist()
     if outside := [day for day in field.applied_mm if not first <= day <= last]:
         raise InputError(

@@ -28,4 +28,4 @@ def test_a_river_that_is_surely_dry_is_unlikely_to_exceed_zero():
 
 def test_it_needs_three_quantiles(make, refused):
     predictor, request = make(quantiles=(0.1, 0.9))
-    refused(predictor, request | {"thresholds": [700]}, "too_few_quantiles", "[0.1, 0.9]")
+    refused(predictor, request | {"thresholds": [700]}, "too_few_quantiles", "has only 0.1, 0.9.")

@@ -24,7 +24,7 @@ def test_a_table_by_position_must_have_the_contracts_order(make, refused):
     positional = {name: by_position(table) for name, table in request.items()}
     assert predictor.predict(positional) == predictor.predict(request)
     swapped = by_position(request["history"], ["timestamp", "load", "humidity", "temp"])
-    refused(predictor, request | {"history": swapped}, "column_order", "['timestamp', 'load', 'temp', 'humidity']")
+    refused(predictor, request | {"history": swapped}, "column_order", "be 'timestamp', 'load', 'temp', 'humidity'")
     positional["history"]["data"][5].pop()
     refused(predictor, positional, "ragged_table", "history.data[5]")
 
