@@ -1,5 +1,6 @@
 """`kitecast delete`."""
 
+import re
 from enum import StrEnum
 from typing import Annotated
 
@@ -28,11 +29,17 @@ def delete(
     as_json: AsJson = False,
 ) -> None:
     """Delete a dataset, a job or a model, for good."""
-    from kitecast.client.link import path_of
-
+    if kind is Kind.JOB and not re.fullmatch(r"[0-9]{1,10}", name):
+        raise typer.BadParameter(f"{name!r:.80} is not a job's number. See `kitecast jobs`.", param_hint="NAME")
     whole = "" if kind is Kind.JOB or "@" in name else ", with all its versions"
     if not yes:
         typer.confirm(printable(f"Delete {kind} {name}{whole}?"), abort=True, err=True)
     with connected(url, key, as_json) as client:
-        client.request("DELETE", path_of(f"{kind}s", name))
+        match kind:
+            case Kind.DATASET:
+                client.delete_dataset(name)
+            case Kind.JOB:
+                client.delete_job(int(name))
+            case Kind.MODEL:
+                client.delete_model(name)
         show({"deleted": name}, as_json, f"Deleted {kind} {name}{whole}.")

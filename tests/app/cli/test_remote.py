@@ -103,6 +103,7 @@ def test_deleting_asks_first(site):
     assert as_json("delete", "dataset", "site", "--yes") == {"deleted": "site"}
     assert as_json("datasets") == []
     run("delete", "job", "7", "--yes", code=4)
+    assert "not a job's number" in run("delete", "job", "site", code=2).stderr
 
 
 def test_status_says_when_jobs_cannot_run_or_the_server_is_away(api, monkeypatch):
