@@ -40,12 +40,11 @@ class Stepper:
 
         self._peak_rate = float(params["learning_rate"])
         self._rate = torch.tensor(self._peak_rate, device=self._device)
-        matrices: list[Tensor] = [weights for weights in network.parameters() if weights.dim() > 1]
-        biases: list[Tensor] = [weights for weights in network.parameters() if weights.dim() <= 1]
-        if self._device.type == "cpu":  # cuDNN lays out an LSTM's weights in its own way.
-            matrices, biases = [_joined(matrices)], [_joined(biases)]
-        self._weights = matrices + biases
-        groups: list[Json] = [{"params": matrices}, {"params": biases, "weight_decay": 0}]
+        self._weights = list(network.parameters())
+        groups: list[Json] = [
+            {"params": [weights for weights in self._weights if weights.dim() > 1]},
+            {"params": [weights for weights in self._weights if weights.dim() <= 1], "weight_decay": 0},
+        ]
         self._optimiser = torch.optim.AdamW(
             groups,
             lr=self._rate,
@@ -83,21 +82,11 @@ class Stepper:
         kind = self._device.type
         with torch.autocast(kind, torch.bfloat16, enabled=_is_fast_in_bfloat16(kind), cache_enabled=False):
             output = self._forward(window, summary, steps)
-        self._optimiser.zero_grad(set_to_none=kind == "cuda")
+        self._optimiser.zero_grad()
         mean_loss(self._training.loss, output.float(), target, weight, self._levels).backward()
         if self._training.clip:
             nn.utils.clip_grad_norm_(self._weights, self._training.clip, foreach=True)
         self._optimiser.step()
-
-
-def _joined(parts: list[Tensor]) -> Tensor:
-    """One vector, of which the parts and their gradients become views. An optimiser's cost is mostly per tensor."""
-    whole = nn.utils.parameters_to_vector(parts).detach()
-    whole.grad = torch.zeros_like(whole)
-    sizes = [part.numel() for part in parts]
-    for part, values, gradient in zip(parts, whole.split(sizes), whole.grad.split(sizes), strict=True):
-        part.data, part.grad = values.view_as(part), gradient.view_as(part)
-    return whole
 
 
 @cache
