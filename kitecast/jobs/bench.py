@@ -34,19 +34,21 @@ class Bench:
         self._lessons: dict[tuple[str, float, int], Lesson] = {}
 
     def lesson(self, setup: Setup, cutoff: int) -> Lesson:
-        key = (setup.layout.model_dump_json(), setup.method.training.sensor_dropout, cutoff)
+        """Examples are large, so only the lessons that were used last are kept."""
+        sensor_dropout = setup.method.training.sensor_dropout
+        key = (setup.layout.model_dump_json(), sensor_dropout, cutoff)
         if self.plan.spec.type == "train" and cutoff in self.plan.cutoffs:  # Its search is over.
             self._lessons = {one: kept for one, kept in self._lessons.items() if kept.cutoff in self.plan.cutoffs}
-        known = self._lessons.pop(key) if key in self._lessons else None
+        known = self._lessons.pop(key, None)
         self._lessons[key] = known or Lesson(
             setup.layout,
             self.panel.values,
             self._calendar,
             self.foresight,
             cutoff,
-            key[1],
+            sensor_dropout,
             self.plan.spec.seed,
-            lambda: self.clock(),
+            lambda: self.clock(),  # Each task brings a clock of its own.
             self.plan.lesson_s,
         )
         if len(self._lessons) > max(len(self.plan.split.folds), 3):
@@ -54,7 +56,7 @@ class Bench:
         return self._lessons[key]
 
     def member(self, setup: Setup, lesson: Lesson, architecture: str, params: Params) -> Member:
-        frame = lesson.sample[1]
+        frame = lesson.sample
         shapes = Shapes(
             tokens=frame.inputs.window.shape[1],
             token_groups=token_groups(setup.layout),

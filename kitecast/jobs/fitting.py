@@ -10,9 +10,9 @@ import torch
 from kitecast.jobs.bench import Bench
 from kitecast.jobs.orders import FitOrders, RefitOrders, TrialOrders
 from kitecast.jobs.plan import Setup
-from kitecast.jobs.searching import derived_seed
+from kitecast.jobs.script import derived_seed
 from kitecast.jobs.split import Span
-from kitecast.jobs.tasks import Done, Outcome, Task
+from kitecast.jobs.tasks import Details, Done, Outcome, Task
 from kitecast.models.member import Member
 from kitecast.training.drill import Drill, Progress, Watch
 from kitecast.training.examples import Examples
@@ -45,7 +45,7 @@ def trial(bench: Bench, task: Task, orders: TrialOrders) -> Done:
         fit_s = max(fit_s, (time.monotonic() - started) / run.done)
         runs.append(run)
         if run.pruned:
-            so_far = {"curve": run.curve, "milestones": run.milestones}
+            so_far = Details(curve=run.curve, milestones=run.milestones)
             return Done(Outcome(status="pruned", device=bench.device, details=so_far))
         parts.append(lesson.forecasts(later, member.predict(later)))
     forecasts = Forecasts.join(parts)
@@ -53,7 +53,7 @@ def trial(bench: Bench, task: Task, orders: TrialOrders) -> Done:
     if not math.isfinite(score):
         return Done(Outcome(status="diverged", device=bench.device, details={"curve": runs[0].curve}))
     epochs = [run.epochs for run in runs if run.epochs]
-    details = {
+    details: Details = {
         "curve": runs[0].curve,
         "milestones": runs[0].milestones,
         "epochs": round(sum(epochs) / len(epochs)) if epochs else None,

@@ -1,10 +1,13 @@
 """What the script tells a task of each stage. Orders are stored with their job, so a new field needs a default."""
 
+from typing import ClassVar, Literal
+
 from pydantic import Field
 
 from kitecast.jobs.lineup import Lineup, Pick
 from kitecast.types import Json, Record
 
+Stage = Literal["trial", "select", "refit", "assess", "finish"]
 Fits = dict[int, int]
 """By position in a lineup, the number of the task that refitted that member."""
 
@@ -17,6 +20,7 @@ class FitOrders(Record):
 
 
 class TrialOrders(FitOrders):
+    stage: ClassVar[Stage] = "trial"
     share: float
     """Of the training windows, the latest."""
     bars: tuple[float, ...]
@@ -26,17 +30,20 @@ class TrialOrders(FitOrders):
 
 
 class SelectOrders(Record):
+    stage: ClassVar[Stage] = "select"
     picks: tuple[Pick, ...]
     allowance_s: float | None
     """For refitting all members once."""
 
 
 class RefitOrders(FitOrders):
+    stage: ClassVar[Stage] = "refit"
     pick: Pick
     cutoff: int
 
 
 class AssessOrders(Record):
+    stage: ClassVar[Stage] = "assess"
     lineup: Lineup
     selection: int
     """The task whose artifact has the lineup's validation forecasts."""
@@ -57,6 +64,7 @@ class Entry(Record):
 
 
 class FinishOrders(Record):
+    stage: ClassVar[Stage] = "finish"
     entries: tuple[Entry, ...]
 
 

@@ -1,31 +1,21 @@
 """A job's script: search, choose members, refit them, score them on the holdout, finish."""
 
 import math
-from itertools import product
-from typing import NamedTuple
 
 from kitecast.errors import KitecastError
 from kitecast.jobs.lineup import Lineup
-from kitecast.jobs.orders import AssessOrders, Entry, FinishOrders, Fits, RefitOrders, SelectOrders
+from kitecast.jobs.orders import AssessOrders, Entry, FinishOrders, SelectOrders
 from kitecast.jobs.plan import Plan
+from kitecast.jobs.refits import hurried_members, run_refits, usable_fits
 from kitecast.jobs.script import Ledger, Script
 from kitecast.jobs.searching import search, summary
 from kitecast.jobs.shortlist import shortlist
 from kitecast.jobs.swarm import Trial
-from kitecast.jobs.tasks import Outcome, Round, Task
+from kitecast.jobs.tasks import Round, Task
 
 # Under a budget: what refitting at one cutoff takes against the search, and what scoring and export are left.
 REFIT_SHARE = 0.25
 CLOSING_SHARE, LONGEST_CLOSING_S, SCORING_S = 0.04, 4, 0.3
-REFIT_SLACK, QUICK_SHARE = 1.15, 0.1
-NEARLY_DONE = 0.9
-
-
-class Refit(NamedTuple):
-    cutoff: int
-    position: int
-    number: int
-    outcome: Outcome
 
 
 class Replay:
@@ -62,7 +52,7 @@ def _job(plan: Plan) -> Script[None]:
             end_s = ledger.now_s + (budget_s - ledger.now_s) / (len(plan.setups) - candidate)
         entries.append((yield from _candidate(plan, candidate, ledger, end_s)))
     needs = [number for entry in entries for number in (entry.assessment, *entry.fits.values())]
-    yield [ledger.task("finish", needs=needs, orders=FinishOrders(entries=tuple(entries)))]
+    yield [ledger.task(FinishOrders(entries=tuple(entries)), needs=needs)]
 
 
 def _candidate(plan: Plan, candidate: int, ledger: Ledger, end_s: float | None) -> Script[Entry]:
@@ -82,65 +72,24 @@ def _candidate(plan: Plan, candidate: int, ledger: Ledger, end_s: float | None) 
         refit_end_s = min(refit_end_s, end_s - min(preparing_s, LONGEST_CLOSING_S))
         allowance_s = max((refit_end_s - ledger.now_s) / len(cutoffs) - preparing_s, 0.5) * ledger.slots
     orders = SelectOrders(picks=tuple(picks), allowance_s=allowance_s)
-    select = ledger.task("select", candidate=candidate, needs=[pick.trial for pick in picks], orders=orders)
+    select = ledger.task(orders, candidate=candidate, needs=[pick.trial for pick in picks])
     (chosen,) = yield from ledger.run([select])
     lineup = Lineup.model_validate(chosen.details)
-    refits = yield from _refits(ledger, candidate, lineup, cutoffs, refit_end_s, allowance_s)
-    fits = _usable_fits(plan, refits)
+    refits = yield from run_refits(ledger, candidate, lineup, cutoffs, refit_end_s, allowance_s)
+    fits = usable_fits(plan, refits)
 
     held = tuple(fits[span.start] for span in plan.split.holdout)
     needs = [select.number, *(number for fitted in held for number in fitted.values())]
     scoring = AssessOrders(lineup=lineup, selection=select.number, fits=held)
-    assess = ledger.task("assess", candidate=candidate, needs=needs, orders=scoring)
+    assess = ledger.task(scoring, candidate=candidate, needs=needs)
     yield from ledger.run([assess])
     return Entry(
         lineup=lineup,
         assessment=assess.number,
         fits=fits.get(plan.split.holdout[-1].stop, {}),
-        hurried=_hurried(lineup, refits, fits),
+        hurried=hurried_members(lineup, refits, fits),
         search={"algorithm": setup.method.search.algorithm} | summary(trials, setup.method.search.metric),
     )
-
-
-def _refits(
-    ledger: Ledger, candidate: int, lineup: Lineup, cutoffs: list[int], end_s: float | None, allowance_s: float | None
-) -> Script[list[Refit]]:
-    """The heaviest members go first, in case time runs out."""
-    slots = list(product(cutoffs, range(len(lineup.picks))))
-    # A worker keeps the examples of a few cutoffs only, so a backtest finishes one before it starts the next.
-    slots = slots if len(cutoffs) > 2 else sorted(slots, key=lambda slot: slot[1])
-    tasks = {}
-    for cutoff, position in slots:
-        pick = lineup.picks[position]
-        share = pick.seconds / sum(one.seconds for one in lineup.picks)
-        needed = position == 0 or share < QUICK_SHARE or lineup.is_fixed
-        seconds = allowance_s and REFIT_SLACK * allowance_s * share
-        orders = RefitOrders(needed=needed, seconds=seconds, pick=pick, cutoff=cutoff)
-        what = {"candidate": candidate, "architecture": pick.architecture, "params": pick.params, "deadline_s": end_s}
-        tasks[cutoff, position] = ledger.task("refit", orders=orders, **what)
-    outcomes = yield from ledger.run(list(tasks.values()))
-    return [Refit(*slot, task.number, outcome) for (slot, task), outcome in zip(tasks.items(), outcomes, strict=True)]
-
-
-def _usable_fits(plan: Plan, refits: list[Refit]) -> dict[int, Fits]:
-    """By cutoff. The model that is served has just the members of the last one that is scored."""
-    lost = [one for one in refits if one.outcome.status != "complete"]
-    paired = plan.split.holdout[-1] if plan.spec.type == "train" else ()
-    unmatched = {one.position for one in lost if one.cutoff in paired}
-    fits: dict[int, Fits] = {one.cutoff: {} for one in refits}
-    for one in refits:
-        if one.outcome.status == "complete" and not (one.cutoff in paired and one.position in unmatched):
-            fits[one.cutoff][one.position] = one.number
-    if not all(fits.values()):
-        reason = next((one.outcome.error for one in lost if one.outcome.error), "they diverged")
-        raise KitecastError("refit_failed", f"No member could be refitted: {reason}")
-    return fits
-
-
-def _hurried(lineup: Lineup, refits: list[Refit], fits: dict[int, Fits]) -> dict[str, float]:
-    used = [one for one in refits if one.position in fits[one.cutoff]]
-    shares = [(lineup.picks[one.position].name, one.outcome.details.get("done", 1)) for one in used]
-    return {name: share for name, share in sorted(shares, key=lambda pair: -pair[1]) if share < NEARLY_DONE}
 
 
 def _completed(trials: list[Trial]) -> list[Trial]:

@@ -1,9 +1,12 @@
-"""What the parts of a job's script share: task numbers, the clock, and how many tasks run at once."""
+"""What the parts of a job's script share: task numbers, seeds, the clock, and how many tasks run at once."""
 
 from collections.abc import Generator
 from typing import Any, TypeVar
 
-from kitecast.jobs.tasks import Outcome, Round, Stage, Task
+import numpy as np
+
+from kitecast.jobs.orders import Orders
+from kitecast.jobs.tasks import Outcome, Round, Task
 
 T = TypeVar("T")
 Script = Generator[list[Task], Round, T]
@@ -18,9 +21,9 @@ class Ledger:
         self.count = 0
         """Of the tasks so far, and so the number of the next."""
 
-    def task(self, stage: Stage, **fields: Any) -> Task:
+    def task(self, orders: Orders, **fields: Any) -> Task:
         self.count += 1
-        return Task(number=self.count - 1, stage=stage, **fields)
+        return Task(number=self.count - 1, stage=orders.stage, orders=orders, **fields)
 
     def run(self, tasks: list[Task]) -> Script[list[Outcome]]:
         done = yield tasks
@@ -28,3 +31,7 @@ class Ledger:
         self.slots = max(self.slots, busy_s / max(done.ended_s - self.now_s, 0.1))
         self.now_s = done.ended_s
         return done.outcomes
+
+
+def derived_seed(*numbers: int) -> int:
+    return int(np.random.SeedSequence(numbers).generate_state(1)[0])

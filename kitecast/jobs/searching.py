@@ -4,11 +4,9 @@ import math
 from functools import partial
 from itertools import accumulate, groupby
 
-import numpy as np
-
 from kitecast.jobs.orders import TrialOrders
 from kitecast.jobs.plan import Setup
-from kitecast.jobs.script import Ledger, Script
+from kitecast.jobs.script import Ledger, Script, derived_seed
 from kitecast.jobs.swarm import Swarm, Trial
 from kitecast.jobs.tasks import Outcome, Task
 from kitecast.search.ranges import Params
@@ -16,6 +14,8 @@ from kitecast.types import Json
 
 LONGEST_TRIAL_SHARE = 0.35
 MOST_GENERATIONS = 40
+FURTHER_NETWORKS_WAIT = 2.5
+"""Until each of the other swarms has had three trials."""
 
 
 def search(setup: Setup, candidate: int, seed: int, ledger: Ledger, end_s: float | None) -> Script[list[Trial]]:
@@ -38,7 +38,7 @@ def search(setup: Setup, candidate: int, seed: int, ledger: Ledger, end_s: float
             is_first = not generation and not tasks
             orders = TrialOrders(needed=is_first, seconds=seconds, share=share, bars=bars[swarm], repeats=twin)
             what = {"generation": generation, "architecture": swarm.architecture, "params": params}
-            tasks.append(ledger.task("trial", candidate=candidate, orders=orders, deadline_s=end_s, **what))
+            tasks.append(ledger.task(orders, candidate=candidate, deadline_s=end_s, **what))
         outcomes = yield from ledger.run(tasks)
         trials = [
             Trial(task, one, share, _fitness(one, spec.size_penalty)) for task, one in zip(tasks, outcomes, strict=True)
@@ -57,7 +57,7 @@ def _by_urgency(swarms: list[Swarm], progress: float) -> list[tuple[Swarm, Param
     """
     further = [swarm for swarm in swarms if swarm.is_network][1:]
     asked = [
-        (rank + 2.5 * (swarm in further), swarm, params)
+        (rank + FURTHER_NETWORKS_WAIT * (swarm in further), swarm, params)
         for swarm in swarms
         for rank, params in enumerate(swarm.ask(progress))
     ]
@@ -76,10 +76,6 @@ def summary(trials: list[Trial], metric: str) -> Json:
         "trials": {status: statuses.count(status) for status in dict.fromkeys(statuses)},
         "best": {"trial": best.task.number, "architecture": best.task.architecture, "params": best.task.params},
     }
-
-
-def derived_seed(*numbers: int) -> int:
-    return int(np.random.SeedSequence(numbers).generate_state(1)[0])
 
 
 def _fitness(outcome: Outcome, size_penalty: float) -> float:

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from kitecast.jobs.bench import Artifacts, Bench
-from kitecast.jobs.lineup import Lineup, Pick
+from kitecast.jobs.lineup import Pick
 from kitecast.jobs.orders import SelectOrders
 from kitecast.jobs.plan import Setup
-from kitecast.jobs.tasks import Done, Outcome, Task
+from kitecast.jobs.tasks import Details, Done, Outcome, Task
 from kitecast.models.registry import ARCHITECTURES
 from kitecast.training import weights
 from kitecast.training.forecaster import blend
@@ -52,7 +52,7 @@ def select(bench: Bench, task: Task, orders: SelectOrders, artifacts: Artifacts)
 
     stacked = torch.from_numpy(np.stack([one.quantiles for one in forecasts], axis=2))
     blended = replace(forecasts[0], quantiles=blend(stacked, torch.from_numpy(shares).float()).numpy())
-    details = Lineup(picks=tuple(chosen), is_fixed=ensemble.method != "auto").model_dump(mode="json")
+    details = Details(picks=tuple(chosen), is_fixed=ensemble.method != "auto")
     score = blended.error(setup.method.search.metric)
     return Done(Outcome(status="complete", score=score, details=details), blended.dumps())
 

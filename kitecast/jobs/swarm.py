@@ -10,12 +10,15 @@ import numpy as np
 from kitecast.jobs.plan import Setup
 from kitecast.jobs.tasks import Outcome, Task
 from kitecast.models.registry import ARCHITECTURES, BOLDER, TRAINING
+from kitecast.search.optimiser import CENTRE
 from kitecast.search.ranges import Params
 from kitecast.search.registry import OPTIMISERS
 from kitecast.search.space import Space
 from kitecast.search.twins import Twins
 
-FIRST_SPREAD, FIRST_MOVES = 0.6, (0.33, -0.2)
+FIRST_SPREAD = 0.6
+FIRST_MOVES = (0.33, -0.2)
+"""Along `BOLDER`, for the two trials that follow the defaults."""
 SURVIVING_SHARE, FEWEST_TO_PRUNE_BY = 1 / 3, 3
 LEAST_GAIN, PATIENCE, HOPELESS = 0.003, 3, 1.12
 SLOWER, CLEARLY_BETTER = 1.2, 1.015
@@ -94,11 +97,11 @@ class Swarm:
     @property
     def pace_s(self) -> float:
         """What a fit with its defaults takes."""
-        return float(self.trials[0].outcome.details.get("fit_s", math.inf))
+        return self.trials[0].outcome.details.get("fit_s", math.inf)
 
     def _start(self, space: Space) -> None:
         self._space = space
         spread = 1 if self.search.only_listed else FIRST_SPREAD
         self._optimiser = OPTIMISERS[self.search.algorithm](len(space.free), self._size, self._seed, spread)
         if (bolder := np.array([BOLDER.get(name, 0) for name in space.free])).any() and not self.search.only_listed:
-            self._optimiser.suggest([0.5 + move * bolder for move in FIRST_MOVES])
+            self._optimiser.suggest([CENTRE + move * bolder for move in FIRST_MOVES])

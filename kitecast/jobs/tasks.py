@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
-from kitecast.jobs.orders import Orders
+from kitecast.jobs.lineup import Pick
+from kitecast.jobs.orders import Orders, Stage
 from kitecast.search.ranges import Params
 from kitecast.types import Json, Record
-
-Stage = Literal["trial", "select", "refit", "assess", "finish"]
 
 
 class Task(Record):
     number: int
     """Its position among all of the job's tasks, from 0."""
     stage: Stage
-    """A `trial` tries hyperparameters. A job's last round is one `finish` task."""
+    """That of its orders. A job's last round is one `finish` task."""
     candidate: int = 0
     """Which of a comparison's candidates it belongs to."""
     generation: int | None = None
@@ -31,6 +31,31 @@ class Task(Record):
     """When it must be done, on the job's clock."""
 
 
+class Details(TypedDict, total=False):
+    """What a task reports beside its status. The API shows a trial's as they are."""
+
+    # Of a trial:
+    repeats: int
+    """The earlier trial that stands for it."""
+    curve: list[float]
+    milestones: list[float]
+    epochs: int | None
+    hurried: bool
+    size: int
+    """How many numbers its member learned."""
+    serving_ms: float
+    fit_s: float
+    """What one fit takes, unhurried and on all the windows."""
+    preparing_s: float
+    """What making one fold's examples took, if they were not made already."""
+    # Of a selection, its `Lineup`:
+    picks: tuple[Pick, ...]
+    is_fixed: bool
+    # Of a refit:
+    done: float
+    """The share of its training that the clock left it."""
+
+
 class Outcome(Record):
     status: Literal["complete", "pruned", "diverged", "repeated", "skipped", "failed"]
     score: float | None = None
@@ -38,7 +63,7 @@ class Outcome(Record):
     seconds: float = 0
     device: str | None = None
     error: str | None = None
-    details: Json = Field({})
+    details: Details = Details()
 
 
 @dataclass(frozen=True)

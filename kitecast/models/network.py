@@ -49,6 +49,7 @@ class Standardise(nn.Module):
         self.low, self.high = torch.where(is_free, -torch.inf, low), torch.where(is_free, torch.inf, high)
 
     def forward(self, values: Tensor) -> Tensor:
+        # Training values lie within the range already.
         held = values if self.training else values.maximum(self.low).minimum(self.high)
         return (held - self.centre) * self.gain
 

@@ -45,6 +45,7 @@ class Progress:
     curve: list[float] = field(default_factory=list)
     """The error on the watched windows, each time that it was measured."""
     milestones: list[float] = field(default_factory=list)
+    """The best of those errors by each of `MILESTONES`."""
     epochs: int | None = None
     """How many epochs the kept weights had."""
     pruned: bool = False

@@ -48,7 +48,7 @@ class Lesson:
 
         If making its examples takes more than `seconds`, it makes do with fewer.
         """
-        self.layout, self.cutoff, self.tick, self._foresight = layout, cutoff, tick, foresight
+        self.layout, self.cutoff, self._tick, self._foresight = layout, cutoff, tick, foresight
         self._values, self._calendar, self._dropout, self._seed = values, calendar, sensor_dropout, seed
         self._seconds = seconds
         self.done = 1.0
@@ -63,18 +63,18 @@ class Lesson:
         return Source(self.layout, self._values, self._calendar, stop, self.faults, self._foresight)
 
     @cached_property
-    def sample(self) -> tuple[Windows, Frame]:
+    def sample(self) -> Frame:
         """Two windows with every lead, which show the shapes of things."""
         series, origins = (part[[0, -1]] for part in self.source.origins(0))
-        windows = self.source.windows(series, origins)
-        return windows, self.features(*windows, torch.arange(self.layout.gap, self.layout.span))
+        leads = torch.arange(self.layout.gap, self.layout.span)
+        return self.features.forward(*self.source.windows(series, origins), leads)
 
     @cached_property
     def examples(self) -> Examples:
         """To train on, in random order."""
         rng = np.random.default_rng(self._seed)
         series, origins = self.source.origins(0)
-        inputs = self.sample[1].inputs
+        inputs = self.sample.inputs
         room = MOST_CACHED_VALUES // (inputs.window[0].numel() + LEADS_PER_WINDOW * inputs.steps.shape[-1])
         wanted = np.clip(WINDOWS_PER_SPAN * len(origins) // self.layout.horizon, FEWEST_WINDOWS, MOST_WINDOWS)
         picks = rng.permutation(len(origins))[: min(int(wanted), room)]
@@ -133,7 +133,7 @@ class Lesson:
         size = VALUES_PER_CHUNK // ((layout.lookback + layout.span) * len(layout.channel_columns))
         size = int(np.clip(size, 8, 96 if rng and layout.horizon > LEADS_PER_WINDOW else 512))
         for first in range(0, len(origins), size):
-            self.tick()
+            self._tick()
             ids, starts = series[first : first + size], origins[first : first + size]
             leads = layout.gap + (_some_leads(layout.horizon, rng) if rng else np.arange(layout.horizon))
             windows = source.windows(ids, starts)

@@ -1,6 +1,7 @@
-"""A model's holdout forecasts as a table, and its scores from every side."""
+"""The scores of a model's holdout forecasts, from every side."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -45,7 +46,7 @@ def make_report(table: pd.DataFrame, quantiles: Sequence[float], members: dict[s
     def brief(rows: np.ndarray, centre: Floats) -> Json:
         return {name: value for name, value in score(rows, centre).items() if name in MEMBER_SCORES}
 
-    def groups(column: str) -> dict[object, np.ndarray]:
+    def groups(column: str) -> dict[Any, np.ndarray]:
         return {key: np.asarray(rows) for key, rows in table.groupby(column).indices.items()}
 
     everything, months = np.arange(len(table)), groups("month")
@@ -53,8 +54,8 @@ def make_report(table: pd.DataFrame, quantiles: Sequence[float], members: dict[s
     by_series = groups("series")
     return {
         "overall": score(everything),
-        "by_lead": [{"lead": int(str(lead))} | score(rows) for lead, rows in groups("lead").items()],
-        "by_month": [{"month": int(str(month))} | score(rows) for month, rows in months.items()],
+        "by_lead": [{"lead": int(lead)} | score(rows) for lead, rows in groups("lead").items()],
+        "by_month": [{"month": int(month)} | score(rows) for month, rows in months.items()],
         "by_series": [{"series": name} | score(rows) for name, rows in by_series.items() if len(by_series) > 1],
         "top_tenth": score(top),
         "members": [
@@ -62,7 +63,7 @@ def make_report(table: pd.DataFrame, quantiles: Sequence[float], members: dict[s
             | brief(everything, centre)
             | {
                 "top_tenth": brief(top, centre),
-                "by_month": [{"month": int(str(month))} | brief(rows, centre) for month, rows in months.items()],
+                "by_month": [{"month": int(month)} | brief(rows, centre) for month, rows in months.items()],
             }
             for name, centre in members.items()
         ],

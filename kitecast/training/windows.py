@@ -43,7 +43,7 @@ class Source:
         faults: list[FaultLimits],
         foresight: Foresight,
     ) -> None:
-        self.layout, self.stop, self.faults, self._foresight = layout, stop, faults, foresight
+        self.layout, self.faults, self._foresight = layout, faults, foresight
         self._limits = np.array([(one.spike, one.stuck_run) for one in faults], np.float32)  # None becomes NaN.
         length = layout.lookback + layout.span
         self.values = np.full((len(values), len(layout.columns), stop + layout.span), np.nan, np.float32)
