@@ -68,7 +68,9 @@ def test_from_upload_to_forecast(page, deployment):
 
 def test_a_job_is_watched_and_cancelled(page, deployment):
     upload(deployment.http)
-    job_id = submit(deployment.http, ENDLESS, architectures=["linear"])
+    # A swarm over one hyperparameter soon has nothing new to try, and could end before the page has been read.
+    search = ENDLESS["search"] | {"algorithm": "random", "prune": False}
+    job_id = submit(deployment.http, architectures=["linear"], search=search)
     page.get_by_role("region", name="Recent jobs").get_by_role("link", name=f"Job {job_id}").click()
     best = plotted(page, "Best so far", until="trace.y.length > 1")["y"]
     assert best == sorted(best, reverse=True)
