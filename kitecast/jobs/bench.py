@@ -55,6 +55,11 @@ class Bench:
             del self._lessons[next(iter(self._lessons))]
         return self._lessons[key]
 
+    @property
+    def is_pressed(self) -> bool:
+        """Whether the budget has been too short to make all of a lesson's examples."""
+        return any(lesson.done < 1 for lesson in self._lessons.values())
+
     def member(self, setup: Setup, lesson: Lesson, architecture: str, params: Params) -> Member:
         frame = lesson.sample
         shapes = Shapes(

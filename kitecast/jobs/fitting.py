@@ -89,9 +89,9 @@ def _fit(bench: Bench, task: Task, lesson: Lesson, examples: Examples, drill: Dr
 
 def _drill(bench: Bench, task: Task, orders: FitOrders, seed: int, fits_left: int) -> Drill:
     seconds = math.inf
-    if task.deadline_s is not None and orders.seconds is not None:
+    if orders.seconds is not None:
         fits = len(bench.plan.split.folds) if task.stage == "trial" else 1
-        seconds = max(min(orders.seconds / fits, (task.deadline_s - bench.clock()) / fits_left), SHORTEST_FIT_S)
+        seconds = max(min(orders.seconds / fits, _seconds_left(bench, task, orders) / fits_left), SHORTEST_FIT_S)
     training = bench.plan.setups[task.candidate].method.training
     return Drill(training, derived_seed(bench.plan.spec.seed, seed), bench.device, seconds=seconds, tick=bench.clock)
 
@@ -106,4 +106,10 @@ def _watch(setup: Setup, lesson: Lesson, fold: Span, bars: tuple[float, ...]) ->
 
 
 def _is_too_late(bench: Bench, task: Task, orders: FitOrders) -> bool:
-    return task.deadline_s is not None and bench.clock() > task.deadline_s and not orders.needed
+    return _seconds_left(bench, task, orders) < 0 and not orders.needed
+
+
+def _seconds_left(bench: Bench, task: Task, orders: FitOrders) -> float:
+    if task.deadline_s is None:
+        return math.inf
+    return task.deadline_s - (orders.reserve_s if bench.is_pressed else 0) - bench.clock()

@@ -17,6 +17,8 @@ class FitOrders(Record):
     """Whether to run it even when its deadline has passed."""
     seconds: float | None
     """Its share of the budget, if the job has one."""
+    reserve_s: float = 0
+    """How much sooner its deadline comes if examples prove slow to make, since later fits must make theirs too."""
 
 
 class TrialOrders(FitOrders):

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import accumulate, groupby
 
 from kitecast.jobs.orders import TrialOrders
-from kitecast.jobs.plan import Setup
+from kitecast.jobs.plan import EXAMPLES_SHARE, Setup
 from kitecast.jobs.script import Ledger, Script, derived_seed
 from kitecast.jobs.swarm import Swarm, Trial
 from kitecast.jobs.tasks import Outcome, Task
@@ -19,10 +19,12 @@ FURTHER_NETWORKS_WAIT = 2.5
 
 
 def search(setup: Setup, candidate: int, seed: int, ledger: Ledger, end_s: float | None) -> Script[list[Trial]]:
-    """Runs generations until their count is reached, `end_s` has come, or nothing improves any more."""
+    """Runs generations until their count is reached, time is up, or nothing improves any more."""
     spec, start_s = setup.method.search, ledger.now_s
     swarms = [Swarm(setup, name, derived_seed(seed, turn)) for turn, name in enumerate(setup.ranges)]
     active = swarms
+    seconds = None if end_s is None else LONGEST_TRIAL_SHARE * (end_s - start_s)
+    reserve_s = 0 if end_s is None else EXAMPLES_SHARE * (end_s - start_s)
     for generation in range(spec.iterations or MOST_GENERATIONS):
         spent = 0 if end_s is None else (ledger.now_s - start_s) / max(end_s - start_s, 1e-3)
         if not active or (generation and spent > 0.95):
@@ -30,13 +32,14 @@ def search(setup: Setup, candidate: int, seed: int, ledger: Ledger, end_s: float
         progress = max(spent, generation / (spec.iterations or MOST_GENERATIONS))
         is_early = generation < spec.subset_generations and generation + 1 != spec.iterations and spent < 0.5
         share = spec.subset_share if is_early else 1.0
-        seconds = None if end_s is None else LONGEST_TRIAL_SHARE * (end_s - start_s)
         tasks: list[Task] = []
         bars = {swarm: swarm.bars(share) for swarm in active}
         for swarm, params in _by_urgency(active, progress):
             twin = swarm.twins[share].earlier(params, ledger.count)
             is_first = not generation and not tasks
-            orders = TrialOrders(needed=is_first, seconds=seconds, share=share, bars=bars[swarm], repeats=twin)
+            orders = TrialOrders(
+                needed=is_first, seconds=seconds, reserve_s=reserve_s, share=share, bars=bars[swarm], repeats=twin
+            )
             what = {"generation": generation, "architecture": swarm.architecture, "params": params}
             tasks.append(ledger.task(orders, candidate=candidate, deadline_s=end_s, **what))
         outcomes = yield from ledger.run(tasks)
@@ -45,6 +48,8 @@ def search(setup: Setup, candidate: int, seed: int, ledger: Ledger, end_s: float
         ]
         for swarm in active:
             swarm.tell([trial for trial in trials if trial.task.architecture == swarm.architecture])
+        if any(outcome.status == "skipped" for outcome in outcomes):
+            break
         if spec.iterations is None:
             active = [swarm for swarm in active if swarm.is_worth_more(swarms)]
     return sorted((trial for swarm in swarms for trial in swarm.trials), key=lambda trial: trial.task.number)

@@ -48,7 +48,8 @@ def select(bench: Bench, task: Task, orders: SelectOrders, artifacts: Artifacts)
     if ensemble.method == "bagging":
         chosen = chosen[0].copies(ensemble.bags)
     elif ensemble.method == "auto" and math.isfinite(allowance_s):
-        chosen = _with_spare_copies(chosen, allowance_s)
+        hurried_by_s = sum(orders.picks[index].seconds - picks[index].seconds for index in heaviest_first)
+        chosen = _with_spare_copies(chosen, allowance_s - hurried_by_s)
 
     stacked = torch.from_numpy(np.stack([one.quantiles for one in forecasts], axis=2))
     blended = replace(forecasts[0], quantiles=blend(stacked, torch.from_numpy(shares).float()).numpy())
