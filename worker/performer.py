@@ -2,11 +2,10 @@
 
 import gc
 import logging
-from collections.abc import Callable, Collection
-from contextlib import suppress
-from time import monotonic, sleep
-from typing import TypeVar
+from collections.abc import Collection
+from time import monotonic
 
+import tenacity
 from sqlalchemy import select
 from sqlalchemy.exc import OperationalError
 
@@ -26,9 +25,14 @@ EXPENDABLE = ("trial", "refit")
 LONGEST_MESSAGE = 500
 RUNNERS_KEPT = 2
 """One for the job that goes first, and one for the job that fills its pauses."""
-OUTAGE_TRIES = 300
 
-T = TypeVar("T")
+# A database that restarts must cost neither a finished trial nor one of its attempts.
+through_outages = tenacity.Retrying(
+    retry=tenacity.retry_if_exception_type(OperationalError),
+    wait=tenacity.wait_fixed(1),
+    stop=tenacity.stop_after_attempt(300),
+    reraise=True,
+)
 
 log = logging.getLogger(__name__)
 
@@ -47,9 +51,9 @@ class Performer:
     def perform(self, lease: Lease) -> bool:
         """Run the task and store what came of it. Return whether a new round has begun."""
         try:
-            done = _through_outages(lambda: self._run(lease))
+            done = through_outages(self._run, lease)
             self._check_size(done)
-            return _through_outages(lambda: results.store(self._database, lease, done, self._replays))
+            return through_outages(results.store, self._database, lease, done, self._replays)
         except OperationalError:
             raise  # No fault of the job: its lease will lapse, and the task will be done again.
         except Exception as error:
@@ -110,15 +114,6 @@ class Performer:
         query = select(Artifact).where(Artifact.job_id == lease.job_id, Artifact.number.in_(lease.task.needs))
         with self._database.read() as session:
             return {artifact.number: artifact.content for artifact in session.scalars(query)}
-
-
-def _through_outages(action: Callable[[], T]) -> T:
-    """A database that restarts must cost neither a finished trial nor one of its attempts."""
-    for _ in range(OUTAGE_TRIES - 1):
-        with suppress(OperationalError):
-            return action()
-        sleep(1)
-    return action()
 
 
 def _explain(lease: Lease, error: Exception) -> KitecastError:

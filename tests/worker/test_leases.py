@@ -183,7 +183,7 @@ def test_a_finished_trial_waits_for_the_database_to_return(client, settings, dat
 
     monkeypatch.setattr(Runner, "run", lambda *_: runs.append(1) or scored(7))
     monkeypatch.setattr(results, "store", store)
-    monkeypatch.setattr(performer, "sleep", lambda _: None)
+    monkeypatch.setattr(performer.through_outages, "sleep", lambda _: None)
     Performer(database, "cpu", settings).perform(leases.claim(database, "a", LONG))
     assert (len(runs), trials(client, job_id)[0]["score"]) == (1, 7)
 
