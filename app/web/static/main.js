@@ -4,6 +4,7 @@ import { key, leavePage } from "./lib/api.js";
 import { fill } from "./lib/dom.js";
 import { slot } from "./lib/slots.js";
 import { empty, heading, link } from "./lib/widgets.js";
+import { appendPage } from "./pages/append.js";
 import { datasetPage } from "./pages/dataset.js";
 import { datasetsPage } from "./pages/datasets.js";
 import { jobPage } from "./pages/job.js";
@@ -21,6 +22,7 @@ const ROUTES = [
   [/^datasets$/, datasetsPage],
   [/^upload$/, uploadPage],
   [/^datasets\/([^/]+)$/, datasetPage],
+  [/^datasets\/([^/]+)\/append$/, appendPage],
   [/^datasets\/([^/]+)\/train$/, trainPage],
   [/^jobs$/, jobsPage],
   [/^jobs\/(\d+)$/, jobPage],

@@ -11,6 +11,12 @@ REPORT_VIOLATIONS = (
 )
 
 
+def answer(tab, dialog):
+    if dialog.type != "confirm":
+        tab.faults.append(dialog.message)
+    (dialog.accept if tab.agrees else dialog.dismiss)()
+
+
 @pytest.fixture(scope="module")
 def browser():
     expect.set_options(timeout=PATIENCE_MS)
@@ -35,7 +41,7 @@ def tab(browser, deployment):
     tab.faults, own = [], (f"{deployment.api.url}/", "blob:")
     tab.on("pageerror", lambda error: tab.faults.append(error))
     tab.on("request", lambda request: request.url.startswith(own) or tab.faults.append(request.url))
-    tab.on("dialog", lambda dialog: dialog.accept() if dialog.type == "confirm" else tab.faults.append(dialog.message))
+    tab.on("dialog", lambda dialog: answer(tab, dialog))
     tab.goto(f"/#/{NOWHERE}")
     return tab
 
@@ -44,6 +50,7 @@ def tab(browser, deployment):
 def page(tab, deployment):
     """Signed in. The test fails if a script throws, breaks the security policy, or asks another server for anything."""
     tab.faults.clear()
+    tab.agrees = True
     tab.set_viewport_size({"width": 1200, "height": 800})
     visit(tab, "sign-in")
     sign_in(tab, key_of(deployment))

@@ -13,7 +13,17 @@ from app.keys import service as keys
 from app.keys.scopes import Scope
 from app.models import service as models
 from tests.support import desk, tiny_model
-from tests.support.browser import downloaded, fits_the_screen, follow, plotted, press, run_curl_line, sign_in, visit
+from tests.support.browser import (
+    downloaded,
+    fits_the_screen,
+    follow,
+    leaving,
+    plotted,
+    press,
+    run_curl_line,
+    sign_in,
+    visit,
+)
 from tests.support.jobs import ok, submit, upload
 from tests.support.versions import new_version
 
@@ -38,18 +48,19 @@ def add_model(deployment):
 def test_zooming_fetches_detail_and_a_finding_leads_to_its_spike(page, deployment):
     times = pd.date_range("2025-03-01", periods=20_000, freq="15min", tz="Europe/Berlin")
     load = 500 + 100 * np.sin(np.arange(len(times)) / 15)
-    load[12_345] = 3000
-    file = pd.DataFrame({"time": times, "load": load.round(2)}).to_csv(index=False).encode()
+    table = pd.DataFrame({"time": times, "site_no": 7, "load forecast": load, "actual": load.round(2)})
+    table.loc[12_345, "actual"] = 3000
+    file = table.to_csv(index=False).encode()
     ok(deployment.http.post("/datasets", data={"name": "long", "timezone": "Europe/Berlin"}, files={"file": file}))
     spike = (times[12_345].strftime("%Y-%m-%dT%H:%M:%S"), 3000)
 
     visit(page, "datasets/long")
-    whole = plotted(page, "load")
+    whole = plotted(page, "actual")
     assert len(whole["x"]) < 2100
     assert spike in zip(whole["x"], whole["y"], strict=True)
     expect(page.locator(".shapelayer path")).to_have_count(1)
     page.get_by_role("button", name=spike[0][:16].replace("T", " ")).press("Enter")
-    near = plotted(page, "load", until="trace.x.length < 500")
+    near = plotted(page, "actual", until="trace.x.length < 500")
     assert spike in zip(near["x"], near["y"], strict=True)
     assert set(np.diff(np.array(near["x"], "M8[m]")).astype(int)) == {15}
 
@@ -141,6 +152,52 @@ def test_versions_are_promoted_and_rolled_back_without_their_dataset(page, deplo
         assert ok(deployment.http.get("/models/orphan"))["version"] == version
     press(page, "Roll back")
     expect(page.get_by_role("alert")).to_contain_text("No earlier version")
+
+
+def test_a_newer_file_is_shown_and_then_appended(page, deployment, add_model):
+    rows = desk.rows()
+    add_model("fed", rows[:-6])
+    newer = rows[-8:].assign(wind=3).to_csv(index=False).encode()
+    visit(page, "datasets/fed")
+    follow(page, "Append a file")
+    page.get_by_label("Drop a file").set_input_files({"name": "new.csv", "mimeType": "text/csv", "buffer": newer})
+    expect(page.get_by_role("alert")).to_contain_text("'wind'")
+    page.get_by_label("New columns").select_option("true")
+    expect(page.locator(".figures")).to_contain_text("New rows6Rows overwritten2")
+    assert ok(deployment.http.get("/datasets/fed"))["version"] == 1
+    press(page, "Append rows")
+    expect(page.locator(".heading")).to_contain_text("Dataset, version 2")
+    stored = ok(deployment.http.get("/datasets/fed/rows"))
+    assert (stored["load"], stored["wind"].count(3)) == (pytest.approx(list(rows.load)), 8)
+
+
+def test_mistakes_are_deleted_only_when_confirmed_and_not_in_use(page, deployment, add_model):
+    def delete(route, button, then):
+        visit(page, route)
+        with leaving(page):
+            press(page, button)
+        expect(page.get_by_role("heading", level=1)).to_have_text(then)
+
+    http = deployment.http
+    upload(http, "mistake")
+    job_id = submit(http, dataset="mistake")
+    visit(page, "datasets/mistake")
+    press(page, "Delete")
+    expect(page.get_by_role("alert")).to_contain_text(f"Job {job_id} is using 'mistake'")
+    ok(http.post(f"/jobs/{job_id}/cancel"))
+    page.agrees = False
+    with page.expect_event("dialog"):
+        press(page, "Delete")
+    page.agrees = True
+    delete(f"jobs/{job_id}", "Delete", "Jobs")
+    delete("datasets/mistake", "Delete", "Datasets")
+
+    add_model("mistake")
+    add_model("mistake")
+    delete("models/mistake@2/versions", "Delete", "mistake")
+    assert [one["version"] for one in ok(http.get("/models/mistake/versions"))["items"]] == [1]
+    delete("models/mistake@1/versions", "Delete model", "Models")
+    assert {http.get(path).status_code for path in (f"/jobs/{job_id}", "/datasets/mistake", "/models/mistake")} == {404}
 
 
 def test_a_list_is_paged_by_keyboard(page, deployment):

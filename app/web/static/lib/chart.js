@@ -58,8 +58,11 @@ const theme = () => ({
   },
 });
 
+/** To fit a phone's chart. The end is kept, since the unit is there. */
+const shortened = (title) => title?.replace(/^(.{22}).{3,}(.{10})$/su, "$1…$2");
+
 const axis = ({ title, ...rest }) => ({
-  title: { text: literal(title), standoff: 10 },
+  title: { text: literal(shortened(title)), standoff: 10 },
   gridcolor: colour("line"),
   zeroline: false,
   automargin: true,

@@ -1,5 +1,6 @@
 // Labelled controls, and buttons that call the server.
 
+import { call } from "./api.js";
 import { el, fill } from "./dom.js";
 import { button, problemNotice } from "./widgets.js";
 
@@ -56,3 +57,11 @@ export function guarded(outcome, act) {
 }
 
 export const confirmedButton = (label, question, act) => button(label, () => confirm(question) && act());
+
+/** A refusal shows in `outcome`. */
+export function deleteButton(label, question, url, outcome, afterwards) {
+  const act = guarded(outcome, () => call(url, { method: "DELETE" }).then(afterwards));
+  const node = confirmedButton(label, `${question} This cannot be undone.`, act);
+  node.classList.add("danger");
+  return node;
+}

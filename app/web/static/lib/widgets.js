@@ -23,7 +23,8 @@ export const columns = (...cards) => el.div({ class: "columns" }, cards);
 export const note = (...content) => el.p({ class: "note" }, content);
 export const empty = (...content) => el.div({ class: "empty" }, content);
 export const link = (route, ...content) => el.a({ href: `#/${route}` }, content);
-export const linkButton = (route, label) => el.a({ href: `#/${route}`, class: "button primary" }, label);
+export const linkButton = (route, label, rank = "primary") =>
+  el.a({ href: `#/${route}`, class: `button ${rank}` }, label);
 export const button = (label, onclick, attributes) => el.button({ type: "button", onclick, ...attributes }, label);
 export const more = (summary, ...content) => el.details(el.summary(summary), content);
 

@@ -1,7 +1,8 @@
 import { events, get, hasLeft, path, send, wait } from "../lib/api.js";
 import { el, fill } from "../lib/dom.js";
 import { moment, sentence } from "../lib/format.js";
-import { confirmedButton, guarded } from "../lib/forms.js";
+import { confirmedButton, deleteButton, guarded } from "../lib/forms.js";
+import { go } from "../lib/navigation.js";
 import { slot } from "../lib/slots.js";
 import { card, heading, link, linkButton, message, more, notice, problemNotice } from "../lib/widgets.js";
 import { progressView, resultView } from "../parts/job-views.js";
@@ -12,19 +13,21 @@ const RETRY_S = 2;
 export async function jobPage(id) {
   const url = `jobs/${id}`;
   let job = await get(url);
-  const [state, actions, trouble, result] = [el.div(), el.span(), el.div(), slot()];
+  const [state, actions, trouble, result] = [el.div(), el.div({ class: "actions" }), el.div(), slot()];
   const trials = trialsView(job);
   const cancel = confirmedButton(
     "Cancel job",
     `Cancel job ${id}? Its work is lost.`,
     guarded(trouble, () => send("POST", `${url}/cancel`)),
   );
+  const question = `Delete job ${id} with its trials and scores? A model that it made stays.`;
+  const remove = deleteButton("Delete", question, url, trouble, () => go("jobs"));
 
   function show(latest) {
     job = { ...job, ...latest };
     fill(state, progressView(job));
     if (job.ended_at)
-      fill(actions, job.version && linkButton(path`models/${job.model}@${job.version}`, "Open the model"));
+      fill(actions, remove, job.version && linkButton(path`models/${job.model}@${job.version}`, "Open the model"));
     if (job.status === "succeeded") result.load(async () => resultView(job.result ? job : await get(url)));
   }
 

@@ -6,27 +6,15 @@ import { field, fieldGrid, form, guarded, numberInput, select, toolbar } from ".
 import { go } from "../lib/navigation.js";
 import { card, heading, link, more } from "../lib/widgets.js";
 import { covariates } from "../parts/covariates.js";
+import { KINDS, kindOf, likelyTarget, numericColumns } from "../parts/targets.js";
 
 const BUDGETS_S = [10, 30, 120, 600, 3600];
 const USUAL_BUDGET_S = 120;
-// Each kind, with the names that suggest it.
-const KINDS = [
-  ["et0", "Reference ET0", /^et[0o]/i],
-  ["load", "Electric load", /load|demand|\b[kmg]wh?\b|_[kmg]wh?$|负荷/i],
-  ["runoff", "River runoff", /runoff|discharge|flow|径流|流量/i],
-  ["vegetation", "Vegetation", /ndvi|biomass|植被/i],
-  ["generic", "Something else", /^/],
-];
-const kindOf = (column) => KINDS.find(([, , names]) => names.test(column))[0];
 
 export async function trainPage(name) {
-  const [dataset, catalog] = await Promise.all([get(path`datasets/${name}`), get("recipes")]);
-  const numeric = dataset.columns.filter((column) => !dataset.text_columns.includes(column));
-  const target = select(
-    { onchange: followTarget },
-    numeric,
-    dataset.station?.column ?? numeric.find((one) => kindOf(one) !== "generic"),
-  );
+  const url = path`datasets/${name}`;
+  const [dataset, rows, catalog] = await Promise.all([get(url), get(`${url}/rows`, { limit: 10 }), get("recipes")]);
+  const target = select({ onchange: followTarget }, numericColumns(dataset), likelyTarget(dataset, rows));
   const kind = select({}, KINDS);
   const horizon = numberInput("horizon", { min: 1, step: 1, required: true, oninput: describeHorizon });
   const budget = select(
@@ -92,7 +80,7 @@ export async function trainPage(name) {
   );
   const start = toolbar(el.button({ class: "primary" }, "Start training"));
   return [
-    heading("Train a model", ["On ", link(path`datasets/${name}`, name), `, version ${dataset.version}`]),
+    heading("Train a model", ["On ", link(url, name), `, version ${dataset.version}`]),
     card(null, form(guarded(outcome, submit), usual, inputs, more("More options", unusual), start), outcome),
   ];
 }

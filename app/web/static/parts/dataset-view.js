@@ -5,14 +5,13 @@ import { fullStamp, number, sentence, settings, stamp, steps, text, withUnit } f
 import { rowsOf, table } from "../lib/tables.js";
 import { button, card, columns, empty, facts, figures, message, note } from "../lib/widgets.js";
 import { readingsChart } from "./readings-chart.js";
+import { likelyTarget } from "./targets.js";
 
 const MOST_COLUMNS = 30;
 
 /** `firstRows` is a table as columns. `source` is that of `readingsChart`. */
 export function datasetView(dataset, firstRows, source) {
-  const chart = source.columns.length > 0 && readingsChart(dataset, source);
-  const { findings, read_as, station } = dataset;
-  const choices = { ...read_as, ...station?.station };
+  const chart = source.columns.length > 0 && readingsChart(dataset, source, likelyTarget(dataset, firstRows));
   return [
     figures(
       ["Rows", number(dataset.rows), dataset.series.length > 0 && `in ${number(dataset.series.length)} series`],
@@ -21,6 +20,15 @@ export function datasetView(dataset, firstRows, source) {
       ["To", stamp(dataset.end)],
     ),
     card(null, chart ? chart.node : empty("No column holds numbers.")),
+    readingView(dataset, firstRows, chart),
+  ];
+}
+
+/** With a `chart`, each finding leads to its place there. */
+export function readingView(dataset, firstRows, chart) {
+  const { findings, read_as, station } = dataset;
+  const choices = { ...read_as, ...station?.station };
+  return [
     columns(
       card(
         "Findings",

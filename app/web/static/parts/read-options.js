@@ -14,27 +14,46 @@ const STATION = {
   wind_height: "Metres above the ground.",
 };
 
-export async function readOptions(nameField) {
+export async function uploadOptions(nameField) {
   const { properties } = (await get("openapi.json")).components.schemas.UploadForm;
-  const controls = Object.fromEntries(
-    Object.entries(properties).map(([name, schema]) => [name, control(name, schema)]),
-  );
-  const labelled = (name) => field(sentence(name), controls[name], hint(properties[name]));
-  const options = Object.keys(properties).filter((name) => !SET_ELSEWHERE.includes(name));
+  const options = readOptions(properties, USUAL, nameField);
   const station = Object.keys(STATION).map((name) => numberInput(name));
-  const inSight = fieldGrid(nameField, USUAL.map(labelled));
+  const variables = control("variables", properties.variables);
+  const stationFields = fieldGrid(
+    station.map((input) => field(sentence(input.name), input, STATION[input.name])),
+    field("Variables", variables, hint(properties.variables)),
+  );
+  return {
+    ...options,
+    node: [
+      options.node,
+      more("Weather station", note("With a station, the dataset gets a column of daily ET0."), stationFields),
+    ],
+    addTo(body) {
+      options.addTo(body);
+      if (variables.value) body.append("variables", variables.value);
+      const given = station.filter((input) => input.value).map((input) => [input.name, input.valueAsNumber]);
+      if (given.length) body.append("station", JSON.stringify(Object.fromEntries(given)));
+    },
+  };
+}
+
+export async function appendOptions() {
+  const { content } = (await get("openapi.json")).paths["/datasets/{name}/rows"].patch.requestBody;
+  const options = readOptions(content["multipart/form-data"].schema.properties, []);
+  return { ...options, node: [note("An option that is not set is that of the dataset's first file."), options.node] };
+}
+
+/** `properties` are those of a form's schema. The `usual` ones are in sight, after `firstField`. */
+function readOptions(properties, usual, firstField) {
+  const options = Object.keys(properties).filter((name) => !SET_ELSEWHERE.includes(name));
+  const controls = Object.fromEntries(options.map((name) => [name, control(name, properties[name])]));
+  const labelled = (name) => field(sentence(name), controls[name], hint(properties[name]));
+  const inSight = fieldGrid(firstField, usual.map(labelled));
   return {
     node: [
       inSight,
-      more("More options", fieldGrid(options.filter((name) => !USUAL.includes(name)).map(labelled))),
-      more(
-        "Weather station",
-        note("With a station, the dataset gets a column of daily ET0."),
-        fieldGrid(
-          station.map((input) => field(sentence(input.name), input, STATION[input.name])),
-          labelled("variables"),
-        ),
-      ),
+      more("More options", fieldGrid(options.filter((name) => !usual.includes(name)).map(labelled))),
       el.datalist(
         { id: "zones" },
         ["UTC", ...Intl.supportedValuesOf("timeZone")].map((value) => el.option({ value })),
@@ -42,11 +61,9 @@ export async function readOptions(nameField) {
     ],
 
     addTo(body) {
-      for (const name of [...options, "variables"]) {
+      for (const name of options) {
         for (const line of controls[name].value.split("\n").filter(Boolean)) body.append(name, line);
       }
-      const given = station.filter((input) => input.value).map((input) => [input.name, input.valueAsNumber]);
-      if (given.length) body.append("station", JSON.stringify(Object.fromEntries(given)));
     },
 
     /** Marks the options that a refusal names, and brings them into sight. */
@@ -69,6 +86,7 @@ const hint = (schema) => [
 function control(name, schema) {
   const kind = kindOf(schema);
   if (kind.enum) return select({ name }, [["", "Not set"], ...kind.enum]);
+  if (kind.type === "boolean") return select({ name }, [["", "Not set"], "true", "false"]);
   if (kind.type === "array") return el.textarea({ name, rows: 1 });
   return el.input({ name, list: name.endsWith("timezone") && "zones", autocomplete: "off", spellcheck: "false" });
 }

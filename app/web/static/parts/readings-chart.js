@@ -10,9 +10,9 @@ import { note, problemNotice } from "../lib/widgets.js";
 const STEPS_AROUND_FINDING = 60;
 
 /** `source` has the `columns` and `series` to choose from. Its `read(column, series, view)` gives an overview. */
-export function readingsChart(dataset, source) {
+export function readingsChart(dataset, source, firstColumn) {
   const onchange = () => chart.show();
-  const column = select({ onchange }, source.columns, dataset.station?.column);
+  const column = select({ onchange }, source.columns, firstColumn);
   const series = select({ onchange }, source.series);
   const caption = el.div();
   const extent = [toMillis(dataset.start), toMillis(dataset.end)];

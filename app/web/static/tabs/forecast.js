@@ -5,7 +5,7 @@ import { field, guarded, select, toolbar } from "../lib/forms.js";
 import { refresh } from "../lib/navigation.js";
 import { slot, watched } from "../lib/slots.js";
 import { figure, longTable, rowsOf } from "../lib/tables.js";
-import { button, card, listNotice, message, more, note, notice } from "../lib/widgets.js";
+import { button, card, link, listNotice, message, more, note, notice } from "../lib/widgets.js";
 import { curlCard } from "../parts/curl.js";
 import { forecastChart } from "../parts/forecast-chart.js";
 import { irrigationCard } from "../parts/irrigation.js";
@@ -13,7 +13,6 @@ import { latestForecast, saveLatestForecast } from "../parts/latest-forecast.js"
 
 const POLL_S = 30;
 const DEGRADED = "This forecast is degraded";
-const TOO_STALE = "The readings are too old. Append newer ones to the dataset.";
 const ADD_WEATHER = "Store forecasts of those columns, or append rows that have them and no reading.";
 
 /** A page may be left open for days, so it follows new readings, the clock and promotions. */
@@ -58,7 +57,7 @@ async function forecastView(model, { request, reply, refusal }, downloads) {
     ...contract.quantiles.map((level) => figure(`${level} quantile`, `q${level}`)),
   ];
   return [
-    cautions(reply, refusal),
+    cautions(model, reply, refusal),
     card(
       null,
       toolbar(title, chart.controls, downloads),
@@ -74,15 +73,16 @@ async function forecastView(model, { request, reply, refusal }, downloads) {
   ];
 }
 
-function cautions(reply, refusal) {
+function cautions({ dataset }, reply, refusal) {
   const { warnings, degraded_reasons } = reply;
   const reasons = degraded_reasons.map(({ code, detail }) =>
     code === "missing_weather" ? `${detail} ${ADD_WEATHER}` : detail,
   );
   const title = reply.fallback === "naive" ? `${DEGRADED}: the naive rule stands in for the model` : DEGRADED;
-  const why = refusal?.code === "too_stale" ? TOO_STALE : refusal?.message;
+  const tooStale = el.p("The readings are too old. ", link(path`datasets/${dataset}/append`, "Append newer ones"), ".");
+  const why = refusal && (refusal.code === "too_stale" ? tooStale : message(refusal.message));
   return [
-    refusal && notice("warn", `This is the forecast as of ${stamp(reply.issued_at)}, not a current one`, message(why)),
+    refusal && notice("warn", `This is the forecast as of ${stamp(reply.issued_at)}, not a current one`, why),
     reply.degraded ? listNotice("bad", title, [...reasons, ...warnings]) : listNotice("warn", "Warnings", warnings),
   ];
 }

@@ -2,8 +2,8 @@ import { call, path, send } from "../lib/api.js";
 import { el } from "../lib/dom.js";
 import { download } from "../lib/download.js";
 import { moment, text } from "../lib/format.js";
-import { confirmedButton, guarded, toolbar } from "../lib/forms.js";
-import { refresh } from "../lib/navigation.js";
+import { confirmedButton, deleteButton, guarded, toolbar } from "../lib/forms.js";
+import { go, refresh } from "../lib/navigation.js";
 import { figure, listTable } from "../lib/tables.js";
 import { badge, button, card, link, note } from "../lib/widgets.js";
 import { METRIC_COLUMNS } from "../pages/models.js";
@@ -15,7 +15,7 @@ const CAUSES = {
   rollback: "Rolled back",
 };
 
-export async function versionsTab({ name, contract }) {
+export async function versionsTab({ name, ref, contract }) {
   const url = path`models/${name}`;
   const outcome = el.div();
   const change = guarded(outcome, (...request) => send(...request).then(refresh));
@@ -33,6 +33,12 @@ export async function versionsTab({ name, contract }) {
     `Serve the version of ${name} that was in production before this one?`,
     () => change("POST", `${url}/rollback`),
   );
+  const deleteVersion = (version) =>
+    deleteButton("Delete", `Delete version ${version} of ${name}?`, `${url}@${version}`, outcome, () =>
+      ref === name ? refresh() : go(`${url}/versions`),
+    );
+  const question = `Delete ${name} with all its versions and issued forecasts? Every call for it will then fail.`;
+  const deleteModel = deleteButton("Delete model", question, url, outcome, () => go("models"));
 
   const versions = [
     [
@@ -54,6 +60,7 @@ export async function versionsTab({ name, contract }) {
           { class: "actions" },
           button("ONNX file", () => save(version)),
           !aliases.includes("production") && promote(version),
+          !aliases.length && deleteVersion(version),
         ),
     ],
   ];
@@ -69,6 +76,7 @@ export async function versionsTab({ name, contract }) {
       "Versions",
       listTable("Versions", versions, `${url}/versions`),
       note("Each was scored on its own holdout, so these figures compare only versions trained on the same data."),
+      toolbar(deleteModel),
     ),
     card("In production", listTable("Promotions", moves, `${url}/promotions`), toolbar(rollBack)),
   ];
