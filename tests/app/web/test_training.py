@@ -68,7 +68,7 @@ def test_from_upload_to_forecast(page, deployment):
 
 def test_a_job_is_watched_and_cancelled(page, deployment):
     upload(deployment.http)
-    # A swarm over one hyperparameter soon has nothing new to try, and could end before the page has been read.
+    # A swarm over the linear model soon has nothing new to try, and could end before the page has been read.
     search = ENDLESS["search"] | {"algorithm": "random", "prune": False}
     job_id = submit(deployment.http, architectures=["linear"], search=search)
     page.get_by_role("region", name="Recent jobs").get_by_role("link", name=f"Job {job_id}").click()
