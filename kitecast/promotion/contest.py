@@ -14,10 +14,12 @@ from kitecast.inference.contract import Contract
 from kitecast.inference.predictor import Predictor
 from kitecast.jobs.rows import usable_rows
 from kitecast.jobs.spec import JobSpec
+from kitecast.live.scoring import bands
 from kitecast.promotion.breaks import breaks
 from kitecast.promotion.replay import replay
-from kitecast.promotion.rules import FEWEST_ORIGINS, FEWEST_STEPS, Comparison, Verdict
+from kitecast.promotion.rules import FEWEST_ORIGINS, FEWEST_STEPS, MOST_PINBALL, Comparison, Verdict
 from kitecast.series.panel import Panel
+from kitecast.training.metrics import pinball
 
 KEY = ["series", "origin", "lead"]
 
@@ -49,29 +51,47 @@ def judge(candidate: Candidate, incumbent: Incumbent, margin: float) -> Verdict:
             f"There is too little overlap to judge: both have out-of-sample forecasts of {steps} steps from {origins} "
             f"origins, and it takes {FEWEST_STEPS} from {FEWEST_ORIGINS}.",
         )
-    ours, theirs = (float((pairs[name] - pairs["actual"]).abs().mean()) for name in ("forecast", "incumbent"))
-    grid = candidate.contract.grid
+    return _verdict(_compare(pairs, incumbent.model.contract, margin))
+
+
+def _verdict(found: Comparison) -> Verdict:
+    wins = found.mae < (1 - found.margin) * found.incumbent_mae
+    reason = (
+        f"Its MAE is {found.mae:.4g} against the incumbent's {found.incumbent_mae:.4g}, on the same {found.points} "
+        f"points from {found.start} to {found.end}: {'' if wins else 'not '}better by the margin of "
+        f"{100 * found.margin:g}%."
+    )
+    if wins and found.pinball > MOST_PINBALL * found.incumbent_pinball:
+        losses = f"{found.pinball:.4g} against {found.incumbent_pinball:.4g}"
+        return Verdict(False, f"{reason} But its quantiles are far worse: their pinball loss is {losses}.", found)
+    return Verdict(wins, reason, found)
+
+
+def _compare(pairs: pd.DataFrame, contract: Contract, margin: float) -> Comparison:
+    actual, grid = pairs["actual"].to_numpy(), contract.grid
     start, end = grid.format(np.sort(grid.parse(list(pairs["timestamp"].unique())))[[0, -1]])
-    comparison = Comparison(
-        mae=ours,
-        incumbent_mae=theirs,
+    ours, theirs = (pairs[list(names)].to_numpy() for names in (_rivals(contract), _rivals(contract).values()))
+    return Comparison(
+        mae=float(np.abs(ours[:, 0] - actual).mean()),
+        incumbent_mae=float(np.abs(theirs[:, 0] - actual).mean()),
+        pinball=pinball(actual, ours[:, 1:], contract.quantiles),
+        incumbent_pinball=pinball(actual, theirs[:, 1:], contract.quantiles),
         margin=margin,
         start=start,
         end=end,
-        origins=origins,
+        origins=pairs["origin"].nunique(),
         points=len(pairs),
         replayed_points=int(pairs["replayed"].sum()),
     )
-    wins = ours < (1 - margin) * theirs
-    reason = (
-        f"Its MAE is {ours:.4g} against the incumbent's {theirs:.4g}, on the same {len(pairs)} points from {start} to "
-        f"{end}: {'' if wins else 'not '}better by the margin of {100 * margin:g}%."
-    )
-    return Verdict(wins, reason, comparison)
+
+
+def _rivals(contract: Contract) -> dict[str, str]:
+    """For the forecast and each of the incumbent's quantiles, the candidate's column and the incumbent's beside it."""
+    return {name: f"incumbent_{name}" for name in ("forecast", *bands(contract))}
 
 
 def _paired(candidate: Candidate, incumbent: Incumbent) -> pd.DataFrame:
-    """The rows of the candidate's holdout that the incumbent has a forecast for, in the column `incumbent`."""
+    """The rows of the candidate's holdout that the incumbent has a forecast for, with that forecast."""
     contract = incumbent.model.contract
     ours = pd.read_parquet(io.BytesIO(candidate.holdout)).dropna(subset="actual")
     ours = ours[(ours["lead"] <= contract.span) & ours["series"].isin(contract.series or ("",))]
@@ -81,12 +101,13 @@ def _paired(candidate: Candidate, incumbent: Incumbent) -> pd.DataFrame:
     stored = _with_stored(ours[~unseen], incumbent).assign(replayed=False)
     replayed = _with_replayed(ours[unseen], candidate, incumbent).assign(replayed=True)
     pairs = pd.concat([stored, replayed])
-    return pairs.loc[np.isfinite(pairs["incumbent"].to_numpy())]
+    return pairs.take(np.flatnonzero(np.isfinite(pairs[list(_rivals(contract).values())].to_numpy()).all(axis=1)))
 
 
 def _with_stored(ours: pd.DataFrame, incumbent: Incumbent) -> pd.DataFrame:
-    theirs = pd.read_parquet(io.BytesIO(incumbent.holdout), columns=[*KEY, "forecast", "actual"])
-    pairs = ours.merge(theirs.rename(columns={"forecast": "incumbent", "actual": "then"}), on=KEY)
+    names = _rivals(incumbent.model.contract) | {"actual": "then"}
+    theirs = pd.read_parquet(io.BytesIO(incumbent.holdout), columns=[*KEY, *names])
+    pairs = ours.merge(theirs.rename(columns=names), on=KEY)
     # Where readings have been corrected since, the incumbent was forecasting other data.
     return pairs[np.isclose(pairs["actual"], pairs["then"])].drop(columns="then")
 
@@ -98,5 +119,5 @@ def _with_replayed(ours: pd.DataFrame, candidate: Candidate, incumbent: Incumben
     series = pd.Index(contract.series or ("",)).get_indexer(pd.Index(ours["series"]))
     origins = np.searchsorted(panel.times, ours["moment"].to_numpy())
     asked, which = np.unique(np.stack([series, origins]), axis=1, return_inverse=True)
-    forecasts = replay(incumbent.model, panel, *asked)
-    return ours.assign(incumbent=forecasts[which, ours["lead"].to_numpy() - 1 - contract.gap])
+    forecasts = replay(incumbent.model, panel, *asked)[which, ours["lead"].to_numpy() - 1 - contract.gap]
+    return ours.assign(**dict(zip(_rivals(contract).values(), forecasts.T, strict=True)))

@@ -23,13 +23,12 @@ STAMPS = np.array(PANEL.grid.format(PANEL.times))
 LOAD, TEMP = PANEL.values[0, :, 0], PANEL.values[0, :, 1]
 
 
-def holdout(origins, miss, actual=LOAD):
-    """Forecasts that are all `miss` too high."""
+def holdout(origins, miss, actual=LOAD, reach=15):
+    """Forecasts that are all `miss` too high, with the outer quantiles `reach` from them."""
     origin, lead = np.repeat(origins, 6), np.tile(np.arange(6), len(origins))
     table = {"series": "", "origin": STAMPS[origin], "timestamp": STAMPS[origin + lead], "lead": lead + 1}
-    return pd.DataFrame(
-        table | {"actual": actual[origin + lead], "forecast": actual[origin + lead] + miss}
-    ).to_parquet()
+    offsets = {"actual": 0, "forecast": miss, "q0.1": miss - reach, "q0.5": miss, "q0.9": miss + reach}
+    return pd.DataFrame(table | {name: actual[origin + lead] + by for name, by in offsets.items()}).to_parquet()
 
 
 def verdict(ours, theirs, last_row, terms=TERMS):
@@ -51,6 +50,22 @@ def test_a_win_takes_the_margin(miss, wins):
     origins = np.arange(300, 400, 6)
     found = verdict(holdout(origins, miss), holdout(origins, 10), last_row=499)
     assert (found.wins, "not better by the margin of 2%" in found.reason) == (wins, not wins)
+
+
+@pytest.mark.parametrize(("reach", "wins"), [(1, False), (15, True), (20, True), (150, False)])
+def test_a_better_median_does_not_win_with_wrong_intervals(reach, wins):
+    origins = np.arange(300, 400, 6)
+    found = verdict(holdout(origins, 9, reach=reach), holdout(origins, 10), last_row=499)
+    assert (found.wins, "its quantiles are far worse" in found.reason) == (wins, not wins)
+    assert found.comparison.incumbent_pinball == pytest.approx((0.1 * 5 + 0.5 * 10 + 0.1 * 25) / 3)
+
+
+def test_the_quantiles_of_the_incumbents_file_are_scored_too():
+    origins = np.arange(304, 460, 6)
+    found = verdict(holdout(origins, 5), holdout(origins, 10), last_row=200).comparison
+    rows, levels = origins[:, None] + np.arange(6), np.array(TERMS.quantiles)
+    miss = (LOAD[rows] - LOAD[origins - 1, None] - 10 * TEMP[rows])[..., None] - 100 * (levels - 0.5)
+    assert found.incumbent_pinball == pytest.approx(np.maximum(levels * miss, (levels - 1) * miss).mean())
 
 
 @pytest.mark.parametrize(
@@ -109,18 +124,18 @@ def test_a_replay_gives_what_predict_would_have():
     model = Predictor(model_file(timezone=ZONE, calendar={"extra_holidays": ["2025-04-07"]}))
     expected = [model.predict(request_at(TERMS, panel, origin))["forecast"] for origin in origins]
     assert np.max(expected) > 1500, "the holiday shows"
-    np.testing.assert_allclose(replay(model, panel, np.zeros_like(origins), origins), expected, rtol=1e-6)
+    np.testing.assert_allclose(replay(model, panel, np.zeros_like(origins), origins)[..., 0], expected, rtol=1e-6)
 
 
 def test_a_replay_knows_only_the_weather_that_had_been_forecast():
     issued = np.repeat(PANEL.times[[90, 101]], 6)
     issues = Issues(np.zeros(12, int), np.tile(PANEL.times[100:106], 2), issued, np.repeat([3.0, 7.0], 6))
     (forecast,) = replay(MODEL, replace(PANEL, issues={"temp": issues}), np.array([0]), np.array([100]))
-    assert forecast == pytest.approx([LOAD[99] + 10 * 3] * 6)
+    assert forecast[:, 0] == pytest.approx([LOAD[99] + 10 * 3] * 6)
 
 
 def test_a_replay_follows_series_and_labels_by_name():
     model = Predictor(model_file(series=("a", "b"), gap=2, categories={"temp": ("cold", "hot")}))
     columns = {"humidity": np.zeros((3, 60)), "load": np.arange(180).reshape(3, 60), "temp": np.full((3, 60), 2)}
     panel = replace(panel_of(columns), series=("0", "b", "a"), categories={"temp": ("cold", "damp", "hot")})
-    assert replay(model, panel, np.array([0, 1]), np.array([50, 50]))[:, 0].tolist() == [169 + 10, 109 + 10 + 10_000]
+    assert replay(model, panel, np.array([0, 1]), np.array([50, 50]))[:, 0, 0].tolist() == [169 + 10, 109 + 10 + 10_000]
