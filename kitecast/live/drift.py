@@ -9,6 +9,7 @@ from kitecast.inference.contract import ColumnRange, Contract
 from kitecast.inference.profiles import level_of
 from kitecast.inference.wording import in_series
 from kitecast.live.scoring import clean_target, score
+from kitecast.live.shifts import find_shifts
 from kitecast.live.tail import Tail
 from kitecast.series.grid import DAY_S
 from kitecast.types import Floats, Json, Record
@@ -16,11 +17,13 @@ from kitecast.types import Floats, Json, Record
 RECENT_DAYS, FEWEST_RECENT_STEPS = 14, 12
 WORSE, FAR_WORSE = 1.5, 4
 """Live MAE over the backtest's. The first counts only if the lead over the naive forecast has shrunk too."""
-OFFSET_DAYS, OFFSET = 3, 3
-"""The median miss of this many days, over the backtest's MAE."""
+OFFSET_DAYS, OFFSET, OFFSET_OVER_EARLIER = 3, 3, 2
+"""The median miss of this many days, over the backtest's MAE and over that of the recent days before them."""
 LOST_COVERAGE = 0.5
 """The share of its stated coverage that an interval may lose."""
 OUTSIDE_SHARE, LEVEL_MARGIN, STEADY_SWING = 0.25, 1.08, 3
+SHIFTED_SHARE = 0.1
+"""Of a model's series. Among hundreds of meters, one has always just shifted."""
 
 
 class Drift(Record):
@@ -57,18 +60,26 @@ def forecast_drift(contract: Contract, recent: pd.DataFrame, report: Json) -> li
 
 
 def _offset(contract: Contract, recent: pd.DataFrame, report: Json) -> list[Drift]:
-    """A change of level shows within days, as a miss at every hour. A river's floods would look the same."""
-    if contract.kind == "runoff" or contract.grid.step.is_dated:
+    """A change of level shows within days, as a miss at every hour."""
+    if not _keeps_its_level(contract):
         return []
     count = OFFSET_DAYS * DAY_S / contract.grid.step.seconds
-    latest = recent[recent["position"] > recent["position"].max() - count]
+    is_latest = recent["position"] > recent["position"].max() - count
+    latest, misses = recent[is_latest], recent["forecast"] - recent["actual"]
     if latest["position"].nunique() < count * 0.9 or not (expected := score(contract, latest, report)["backtest_mae"]):
         return []
-    if abs(miss := (latest["forecast"] - latest["actual"]).median()) <= OFFSET * expected:
+    # The backtest may be of an easier season than this one.
+    earlier = misses[~is_latest].abs().mean() if recent["position"].nunique() >= 2 * count else 0
+    if abs(miss := misses[is_latest].median()) <= max(OFFSET * expected, OFFSET_OVER_EARLIER * earlier):
         return []
     side = "high" if miss > 0 else "low"
     detail = f"Forecasts were {abs(miss):.4g} too {side} for {OFFSET_DAYS} days. The backtest's MAE is {expected:.4g}."
     return [Drift(code="error", detail=detail)]
+
+
+def _keeps_its_level(contract: Contract) -> bool:
+    """Whether a few days can show a change of level. A river's floods would look like one."""
+    return contract.kind != "runoff" and not contract.grid.step.is_dated
 
 
 def input_drift(contract: Contract, tail: Tail) -> list[Drift]:
@@ -76,7 +87,8 @@ def input_drift(contract: Contract, tail: Tail) -> list[Drift]:
     target, count = clean_target(contract, tail), recent_steps(contract)
     stop = int(np.flatnonzero(~np.isnan(target).all(axis=0)).max(initial=-1)) + 1
     unseen = tail.position(contract.trained_end_s) + 1 if contract.trained_until else 0
-    rows, found = slice(max(stop - count, unseen, 0), stop), []
+    rows = slice(max(stop - count, unseen, 0), stop)
+    found = _shifted(contract, tail, target, rows)
     for position, name in enumerate(contract.input_columns):
         values = (tail.values[:, position] if position else target)[:, rows]
         facts = {
@@ -89,6 +101,19 @@ def input_drift(contract: Contract, tail: Tail) -> list[Drift]:
             where = in_series(list(facts) if contract.series else [])
             found.append(Drift(code="inputs", detail=f"{name!r}{where} {next(iter(facts.values()))}."))
     return found
+
+
+def _shifted(contract: Contract, tail: Tail, target: Floats, rows: slice) -> list[Drift]:
+    if not _keeps_its_level(contract) or rows.start >= rows.stop:
+        return []
+    times = tail.grid.times(tail.start, target.shape[1])
+    found = zip(contract.series or ("",), find_shifts(contract, target, times, rows), strict=True)
+    shifts = {series: shift for series, shift in found if shift}
+    if len(shifts) < SHIFTED_SHARE * len(target):
+        return []
+    where, (position, change) = in_series(list(shifts) if contract.series else []), next(iter(shifts.values()))
+    moved = f"{'rose' if change > 0 else 'fell'} by {abs(change):.0%} at {tail.grid.format(times[[position]])[0]}"
+    return [Drift(code="inputs", detail=f"{contract.target!r}{where} {moved}, and has not come back.")]
 
 
 def _departure(values: Floats, trained: ColumnRange) -> str | None:
