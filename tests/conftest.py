@@ -29,8 +29,9 @@ def settings(request, tmp_path):
 
 
 @pytest.fixture
-def client(settings):
+def client(settings, monkeypatch):
     """The API in this process, on an empty database, with no worker."""
+    monkeypatch.setattr("app.predict.cache.PATIENCE_S", 600)  # A busy machine must not pass for a database that hangs.
     app = create_app(settings)
     Base.metadata.create_all(app.state.database.engine)
     with TestClient(app, base_url="http://127.0.0.1") as client:

@@ -106,8 +106,7 @@ def test_each_rollback_undoes_one_more_promotion(client, add):
     assert moves[3:] == [(2, 3, "manual"), (1, 2, "manual"), (None, 1, "first")]
 
 
-def test_swaps_drop_no_request(client, add, monkeypatch):
-    monkeypatch.setattr("app.predict.cache.PATIENCE_S", 600)  # A busy machine must not pass for a database that hangs.
+def test_swaps_drop_no_request(client, add):
     add(onnx=model_file()), add(onnx=model_file(quantiles=(0.2, 0.5, 0.8)))
     body, served = request_for(contract()) | {"model": "site"}, []
 

@@ -99,7 +99,7 @@ def test_a_change_by_another_process_shows_without_a_query_for_each_call(client,
     with database.write() as session:
         models.move_alias(session, "site", "production", 2)
     assert served(client) == 1
-    monkeypatch.undo()
+    monkeypatch.setattr(cache, "FRESH_S", 0.1)
     wait_for(lambda: served(client) == 2, seconds=30)
 
 
@@ -154,6 +154,7 @@ def test_loaded_models_answer_while_the_database_is_down(client, store, database
 
 
 def test_loaded_models_answer_while_the_database_hangs(client, store, database, monkeypatch):
+    monkeypatch.setattr(cache, "PATIENCE_S", 0.1)
     monkeypatch.setattr(cache, "FRESH_S", 0)
     store()
     served(client)
