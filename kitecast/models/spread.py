@@ -8,7 +8,9 @@ from kitecast.training.examples import Examples
 from kitecast.training.regression import ridge
 
 POINTS = 20_000
-NARROWEST = 0.25
+NARROWEST = 0.5
+PRIOR_FORECASTS, LEAST_VARIANCE = 40, 0.01
+"""With this many independent forecasts, an input gets half the weight that they suggest."""
 
 
 class Spread(nn.Module):
@@ -31,7 +33,9 @@ class Spread(nn.Module):
         size = miss.abs().mean().clamp(min=1e-6)
         relative = (miss.abs() / size).clamp(max=6)
         independent = max(len(examples.origin.unique()) / (1 + int(examples.leads.max())), 1)
-        weights, self.intercept = ridge(steps, relative, torch.ones(len(miss)), torch.tensor(20 / independent))
+        # Each input is held back on its own scale. How unsettled the last days were says most, in small numbers.
+        penalty = PRIOR_FORECASTS / independent * steps.var(0, correction=0).clamp(min=LEAST_VARIANCE)
+        weights, self.intercept = ridge(steps, relative, torch.ones(len(miss)), penalty)
         self.weights = weights[:, None]
         shape = (miss / self._width(steps)[:, 0]).quantile(self.levels)
         # A little of a normal curve keeps the levels apart where the training errors are mostly zero.
