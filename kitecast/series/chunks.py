@@ -8,13 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kitecast.series.readings import ISSUED, KEYS, SERIES, TIME, Outline, Readings, key_ranks
-from kitecast.types import Ints, Mask
 
+KEY_TYPES = {TIME: pa.timestamp("s"), SERIES: pa.large_string(), ISSUED: pa.timestamp("s")}
 CHUNK_ROWS = 16_384
 """A correction reads the chunks that it overlaps, so their size bounds its cost."""
 
@@ -45,26 +44,16 @@ def unpack(chunks: Sequence[bytes], outline: Outline) -> Readings:
     fields = [_field(position) for position in range(len(outline.columns))]
     tables = [pq.ParquetFile(pa.BufferReader(chunk)).read([*KEYS, *fields], use_threads=False) for chunk in chunks]
     stacked = pa.concat_tables([_empty(outline), *tables], promote_options="permissive")
-    keys = stacked.select([name for name in KEYS if name in stacked.column_names]).to_pandas()
-    keys = keys.astype({name: "M8[s]" for name in (TIME, ISSUED) if name in keys})
-    ranks = key_ranks(keys)
-    if (np.diff(ranks) > 0).all():  # No chunk lies over another.
-        values = stacked.select(fields)
-    else:
-        keys = keys.iloc[_last_rows(ranks, np.ones(len(ranks), bool))].reset_index(drop=True)
-        lengths, columns = [len(table) for table in tables], []
-        for field in fields:
-            newest = _last_rows(ranks, np.repeat([field in table.column_names for table in tables], lengths))
-            columns.append(stacked[field].take(pa.array(newest, mask=newest < 0)))
-        values = pa.table(columns, fields)
-    return Readings(outline.grid, pd.concat([keys, values.rename_columns(outline.columns).to_pandas()], axis=1))
-
-
-def _last_rows(ranks: Ints, counted: Mask) -> Ints:
-    """For each key, the last of the counted rows that has it, or -1."""
-    last = np.full(ranks.max() + 1, -1)
-    np.maximum.at(last, ranks[counted], np.flatnonzero(counted))
-    return last
+    keys = {name: stacked[name].cast(kind) for name, kind in KEY_TYPES.items() if name in stacked.column_names}
+    columns = keys | {field: stacked[field] for field in fields}
+    if not (np.diff(ranks := key_ranks(pa.table(keys).to_pandas())) > 0).all():  # Some chunks lie over others.
+        lengths = [len(table) for table in tables]
+        for field, column in columns.items():
+            is_set = np.repeat([field in keys or field in table.column_names for table in tables], lengths)
+            newest = np.full(ranks.max() + 1, -1)
+            np.maximum.at(newest, ranks[is_set], np.flatnonzero(is_set))
+            columns[field] = column.take(pa.array(newest, mask=newest < 0))
+    return Readings(outline.grid, pa.table(list(columns.values()), [*keys, *outline.columns]).to_pandas())
 
 
 def _field(position: int) -> str:
