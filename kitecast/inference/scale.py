@@ -1,6 +1,7 @@
 """Tell a column in the wrong unit, which is refused, from one that is only unusual, which is served with a warning."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
+from itertools import product
 
 import numpy as np
 
@@ -19,18 +20,21 @@ UNUSUAL_MARGIN, UNUSUAL_FACTOR = 0.1, 3
 # a hundredfold, so without a full year little short of kW for MW is plain.
 STEADY_FACTOR, VARIABLE_FACTOR, LONE_FACTOR, PART_YEAR_FACTOR = 4, 20, 100, 300
 
+Place = tuple[int, str]
+"""A row of a window, and a column."""
 
-def check_scale(window: Window, accepted: Sequence[str], rows: Sequence[int] | None = None) -> None:
-    """With `rows`, the other series are known to be usual."""
+
+def check_scale(window: Window, accepted: Sequence[str], doubtful: Set[Place] | None = None) -> None:
+    """With `doubtful`, the rest is known to be usual."""
     contract = window.contract
     if unknown := [column for column in accepted if column not in contract.input_columns]:
         raise InputError(
             "unknown_column", f"accept_scale has {quoted(unknown)}. The columns are {quoted(contract.input_columns)}."
         )
-    judged = range(len(window.series)) if rows is None else rows
+    judged = set(product(range(len(window.series)), contract.input_columns)) if doubtful is None else doubtful
     for table in window.tables:
         _blank_sentinels(window, table)
-        for column, verdicts in _judge_table(window, table, list(judged)).items():
+        for column, verdicts in _judge_table(window, table, judged).items():
             refused = [row for row, verdict in verdicts.items() if verdict.plain and column not in accepted]
             first, *others = refused or verdicts
             fact = f"{table.name}.{column}{in_series(window.ids([first]))} {verdicts[first].reason}."
@@ -60,17 +64,15 @@ def _blank_sentinels(window: Window, table: TableValues) -> None:
             values[marked] = np.nan
 
 
-def _judge_table(window: Window, table: TableValues, rows: list[int]) -> dict[str, dict[int, Verdict]]:
+def _judge_table(window: Window, table: TableValues, judged: Set[Place]) -> dict[str, dict[int, Verdict]]:
     """By column and by row of `table`, whatever is not ordinary."""
-    values, months = table.values[rows], window.months(table)
-    lows, highs = np.fmin.reduce(values, 2).tolist(), np.fmax.reduce(values, 2).tolist()
     found: dict[str, dict[int, Verdict]] = {}
-    for row, *extremes in zip(rows, lows, highs, strict=True):
-        ranges = window.contract.profiles[window.series[row]].ranges
-        for column, cells, low, high in zip(table.columns, table.values[row], *extremes, strict=True):
-            sample = sample_of(window, table, cells, low, high)
-            if column in ranges and (verdict := judge(column, sample, ranges[column], months)):
-                found.setdefault(column, {})[row] = verdict
+    for row, at in sorted((row, table.columns.index(column)) for row, column in judged if column in table.columns):
+        column, cells = table.columns[at], table.values[row, at]
+        sample = sample_of(window, table, cells, float(np.fmin.reduce(cells)), float(np.fmax.reduce(cells)))
+        trained = window.contract.profiles[window.series[row]].ranges.get(column)
+        if trained and (verdict := judge(column, sample, trained, window.months(table))):
+            found.setdefault(column, {})[row] = verdict
     return found
 
 

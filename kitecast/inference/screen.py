@@ -1,6 +1,6 @@
-"""A quick proof that no check has anything to say about a series of a window, as is true of nearly all.
+"""A quick proof that no check has anything to say about a column of a window, as is true of nearly all.
 
-It decides nothing else: a series that it cannot clear goes through the checks themselves.
+It decides nothing else: a column that it cannot clear goes through the checks themselves.
 """
 
 import math
@@ -11,7 +11,7 @@ import numpy as np
 
 from kitecast.inference.contract import Contract
 from kitecast.inference.missing import has_faults
-from kitecast.inference.scale import SENTINELS, judge, sample_of, surely_usual
+from kitecast.inference.scale import SENTINELS, Place, judge, sample_of, surely_usual
 from kitecast.inference.window import TableValues, Window
 
 ANY_READING = (max(SENTINELS) + 1, math.inf)
@@ -22,17 +22,16 @@ class Screen:
         self._contract = contract
         self._bounds = lru_cache(maxsize=4096)(self._find_bounds)
 
-    def doubtful(self, window: Window) -> list[int]:
-        """The rows that it cannot clear."""
-        profiles, targets = self._contract.profiles, window.history.values[:, 0]
-        found = {
-            row for row, one in enumerate(window.series.tolist()) if has_faults(profiles[one].faults, targets[row])
-        }
+    def doubtful(self, window: Window) -> set[Place]:
+        """What it cannot clear."""
+        profiles, targets, target = self._contract.profiles, window.history.values[:, 0], window.history.columns[0]
+        rows = enumerate(window.series.tolist())
+        found = {(row, target) for row, one in rows if has_faults(profiles[one].faults, targets[row])}
         for table in window.tables:
             found.update(self._unusual(window, table))
-        return sorted(found)
+        return found
 
-    def _unusual(self, window: Window, table: TableValues) -> Iterator[int]:
+    def _unusual(self, window: Window, table: TableValues) -> Iterator[Place]:
         """A null makes a column's extremes NaN, which lies within no bounds."""
         is_history, months = table is window.history, window.months(table)
         lows, highs = np.minimum.reduce(table.values, 2).tolist(), np.maximum.reduce(table.values, 2).tolist()
@@ -42,9 +41,12 @@ class Screen:
                 if floor <= low and high <= ceiling:
                     continue
                 column, ranges = table.columns[at], self._contract.profiles[series].ranges
-                sample = sample_of(window, table, table.values[row, at], low, high)
-                if column not in ranges or math.isnan(low) or judge(column, sample, ranges[column], months):
-                    yield row
+                if (
+                    column not in ranges
+                    or math.isnan(low)
+                    or judge(column, sample_of(window, table, table.values[row, at], low, high), ranges[column], months)
+                ):
+                    yield row, column
 
     def _find_bounds(self, series: int, is_history: bool, months: tuple[int, ...]) -> list[tuple[float, float]]:
         contract, ranges = self._contract, self._contract.profiles[series].ranges

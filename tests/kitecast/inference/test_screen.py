@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -31,6 +33,16 @@ def some_values(rng, trained, count):
     return values
 
 
+def scale_verdicts(window, doubtful):
+    history, future = (replace(table, values=table.values.copy()) for table in window.tables)
+    window = replace(window, history=history, future=future, warnings=[])
+    try:
+        check_scale(window, [], doubtful)
+    except InputError as error:
+        return str(error)
+    return window.warnings
+
+
 def checks_are_silent(window):
     limits, target = window.contract.profiles[0].faults, window.history.values[0, 0].copy()
     try:
@@ -58,7 +70,8 @@ def test_the_screen_clears_just_the_windows_that_the_checks_pass_in_silence(colu
                 TableValues("future", (column,), ahead, 1),
             )
             window = Window(terms, np.zeros(1, int), 3600 * int(rng.integers(10**5)), 6, history, future, [])
-            cleared += (is_clear := not screen.doubtful(window))
+            cleared += (is_clear := not (doubtful := screen.doubtful(window)))
+            assert scale_verdicts(window, doubtful) == scale_verdicts(window, None)
             assert is_clear == checks_are_silent(window), (ranges[column], window.warnings)
     assert 200 < cleared < 2000
 
