@@ -18,6 +18,8 @@ class RootZones:
 
     start_depletion: Floats
     in_season: Mask
+    grows_on: Mask
+    """[field]: whether it is still in season after the last day."""
     kc: Floats
     demand: Floats
     """What the crop uses when it has enough water."""
@@ -39,6 +41,7 @@ class RootZones:
         return cls(
             start_depletion=np.array([field.depletion_mm for field in fields]),
             in_season=np.column_stack([crop.in_season(age) for _, crop, age in crops]),
+            grows_on=np.concatenate([crop.in_season(age[-1:] + 1) for _, crop, age in crops]),
             kc=kc,
             demand=demand,
             inflow=np.column_stack([rain + field.efficiency * field.applied(outlook.days) for field in fields]),

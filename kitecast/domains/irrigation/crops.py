@@ -1,6 +1,6 @@
 """A crop's demand for water over its season."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import numpy as np
 from pydantic import Field
@@ -14,7 +14,7 @@ Days = Annotated[int, Field(ge=1, le=1000)]
 StageDays = tuple[Days, Days, Days, Days]
 Stage = Literal["unplanted", "initial", "development", "mid", "late", "harvested"]
 
-STAGES: tuple[Stage, ...] = ("unplanted", "initial", "development", "mid", "late", "harvested")
+STAGES: tuple[Stage, ...] = get_args(Stage)
 SEEDLING_ROOT_M = 0.2
 
 

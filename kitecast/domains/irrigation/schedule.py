@@ -95,9 +95,11 @@ class Irrigator:
         ahead = depletion + np.cumsum(zones.demand[day:] - zones.inflow[day:], axis=0)
         excess = np.where(zones.in_season[day:], ahead - zones.ready_water[day:], 0)
         room = np.clip(depletion - zones.inflow[day], 0, self.supply.most_mm[day])
-        needs = np.clip(np.maximum.accumulate(excess), 0, room)
+        # Water that rain would push below the roots is of no use to the days after that rain.
+        held = np.minimum.accumulate(ahead)
+        needs = np.clip(np.maximum.accumulate(np.minimum(excess, held)), 0, room)
         # A refill leaves room for the rain to come. Before harvest, it is only what sees the crop through.
-        refill = np.where(zones.in_season[-1], np.clip(ahead.min(axis=0), needs[-1], room), needs[-1])
+        refill = np.where(zones.grows_on, np.clip(held[-1], needs[-1], room), needs[-1])
         pressing = needs[: self.head_start + 1]
         wanted = np.where((pressing[-1] > NEGLIGIBLE_MM) | self.unfinished, refill, 0)
         given = self._ration(np.vstack([np.zeros_like(room), np.minimum(pressing, wanted), wanted]), day)

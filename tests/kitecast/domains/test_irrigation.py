@@ -52,8 +52,10 @@ def test_a_field_is_refilled_on_the_day_it_would_be_stressed():
     assert found.balance.depletion[:, 0] == pytest.approx([43, 48, 5, 10, 15, 20, 25])
 
 
-def test_a_refill_leaves_room_for_forecast_rain():
-    found = schedule(field(), weather=outlook(rain=[0, 0, 0, 40, 0, 0, 0]))
+@pytest.mark.parametrize("dry_days_after", [3, 12, 26])
+def test_a_refill_leaves_room_for_forecast_rain(dry_days_after):
+    rain = [0, 0, 0, 40] + [0] * dry_days_after
+    found = schedule(field(), weather=outlook([5] * len(rain), rain))
     assert found.balance.irrigation[2, 0] == pytest.approx(18)
     assert found.balance.drained.sum() == pytest.approx(0)
 
@@ -70,9 +72,10 @@ def test_stress_slows_the_crop():
     assert found.balance.used[0, 0] == pytest.approx(2.5)
 
 
-def test_before_harvest_a_field_gets_only_what_sees_it_through():
-    found = schedule(field(planting_date=START - timedelta(226)))
-    assert found.balance.irrigation[:, 0] == pytest.approx([0, 0, 8, 0, 0, 0, 0])
+@pytest.mark.parametrize(("days_left", "mm"), [(4, 8), (7, 23), (8, 48)])
+def test_before_harvest_a_field_gets_only_what_sees_it_through(days_left, mm):
+    found = schedule(field(planting_date=START - timedelta(230 - days_left)))
+    assert found.balance.irrigation[:, 0] == pytest.approx([0, 0, mm, 0, 0, 0, 0])
 
 
 def test_a_small_shared_pump_starts_early_enough():
