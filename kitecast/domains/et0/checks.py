@@ -8,7 +8,7 @@ import numpy as np
 from kitecast.domains.et0.equations import Sun, saturation, standard_pressure
 from kitecast.domains.et0.weather import QUANTITIES, Station, Variable, Weather
 from kitecast.errors import InputError
-from kitecast.series.findings import quoted
+from kitecast.series.findings import quoted, runs
 from kitecast.series.grid import Grid
 from kitecast.types import Floats, Times
 
@@ -16,6 +16,7 @@ TWILIGHT_MJ = 1
 RECORD_DAILY_WIND = 50
 RECORD_DAILY_RAIN = 2000
 DAYS_TO_DOUBT = 14
+STILL_DAYS_TO_DOUBT = 7
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class WeatherScreen:
             self._require("vapour_pressure", "air at tmax cannot hold that much water", high=saturation(wettest))
 
     def doubts(self, sun: Sun) -> list[str]:
-        """Wrong units that any one day could explain, but hardly a fortnight."""
+        """Faults that any one day could explain, but hardly a run of them."""
         unknown = np.full(len(self.times), np.nan)
         clearness = self.weather.get("solar_radiation", unknown) / np.where(sun.radiation > 15, sun.radiation, np.nan)
         clearness, wind = (values[~np.isnan(values)] for values in (clearness, self.weather.get("wind_speed", unknown)))
@@ -71,7 +72,19 @@ class WeatherScreen:
             doubts.append(f"Column {self.columns['solar_radiation']!r} has no bright day. Is its unit kWh/m2?")
         if len(wind) >= DAYS_TO_DOUBT and wind.mean() > 9:
             doubts.append(f"Column {self.columns['wind_speed']!r} averages {wind.mean():.0f} m/s. Is its unit km/h?")
-        return doubts
+        return doubts + self._seized_anemometer()
+
+    def _seized_anemometer(self) -> list[str]:
+        """It reads 0, which is a possible wind, and takes much off ET0."""
+        still = np.flatnonzero(self.weather.get("wind_speed", np.empty(0)) == 0)
+        if not still.size:
+            return []
+        first, last = runs(still)
+        return [
+            f"Column {self.columns['wind_speed']!r} is 0 for {STILL_DAYS_TO_DOUBT} days or more from {since}. If the "
+            "anemometer was stuck, make those readings null, or ET0 is too low."
+            for since in self.grid.format(self.times[first[last - first + 1 >= STILL_DAYS_TO_DOUBT][:1]])
+        ]
 
     def _require(
         self,

@@ -4,10 +4,10 @@ import numpy as np
 
 from kitecast.domains.et0.weather import Variable, Weather
 from kitecast.series.grid import DAY_S, Grid
-from kitecast.types import Floats, Ints, Times
+from kitecast.types import Floats, Mask, Times
 
 LONGEST_GAP_S = 2 * 3600
-TOTALS = ("solar_radiation", "sunshine_hours", "precipitation")
+SUNLIGHT = ("solar_radiation", "sunshine_hours")
 EXTREMES: dict[Variable, tuple[Variable, np.ufunc]] = {
     "tmax": ("tmean", np.fmax),
     "tmin": ("tmean", np.fmin),
@@ -25,29 +25,34 @@ def daily_weather(times: Times, readings: Weather, grid: Grid) -> tuple[Times, W
     local = grid.local(times)
     days, day = np.unique(local.astype("M8[D]"), return_inverse=True)
     seconds, clock = times.astype("M8[s]").astype(np.int64), (local - days[day]).astype("m8[s]").astype(np.int64)
+    # Where clocks skip midnight, a day's first reading is at 01:00 and nothing is missing before it.
+    elapsed = clock + (grid.local(times - clock.astype("m8[s]")) - days[day]).astype("m8[s]").astype(np.int64)
+    step_s = grid.step.seconds
 
     def summarise(variable: Variable, values: Floats) -> Floats:
         known = ~np.isnan(values)
-        values, on = values[known], day[known]
-        spans, gaps = _spans(seconds[known], clock[known], on, grid.step.seconds)
-        longest_gap, result = np.full(len(days), np.nan), np.full(len(days), np.nan)
-        np.fmax.at(longest_gap, on, gaps)
-        if variable in EXTREMES:
+        values, on, at = values[known], day[known], seconds[known]
+        first, last = np.diff(on, prepend=-1) != 0, np.diff(on, append=-1) != 0
+        # The gap on either side of each reading within its day, and the seconds that the reading stands for.
+        before = np.where(first, elapsed[known], at - np.roll(at, 1) - step_s)
+        after = np.where(last, DAY_S - clock[known], np.roll(at, -1) - at) - step_s
+        spans = step_s + np.where(first, before, before / 2) + np.where(last, after, after / 2)
+        beside_gap = np.maximum(before, after) > max(LONGEST_GAP_S, step_s - 1)
+
+        def total(terms: Floats | Mask) -> Floats:
+            return np.asarray(np.bincount(on, terms, len(days)), float)
+
+        if variable == "precipitation":
+            # A shower says nothing of the hour beside it, so each row counts once, on the day that it starts.
+            result, beside_gap = total(values) * step_s / DAY_S, (before >= step_s) | (after > 0)
+        elif variable in EXTREMES:
+            result = np.full(len(days), np.nan)
             EXTREMES[variable][1].at(result, on, values)
-        elif variable in TOTALS:
-            result = np.bincount(on, np.maximum(values, 0) * spans, len(days)) / DAY_S
+        elif variable in SUNLIGHT:
+            result = total(np.maximum(values, 0) * spans) / DAY_S
         else:
-            result = np.bincount(on, values * spans, len(days)) / np.maximum(np.bincount(on, spans, len(days)), 1)
-        allowed = grid.step.seconds - 1 if variable == "precipitation" else max(LONGEST_GAP_S, grid.step.seconds - 1)
-        return np.where(longest_gap <= allowed, result, np.nan)
+            result = total(values * spans) / np.maximum(total(spans), 1)
+        return np.where((total(first) > 0) & (total(beside_gap) == 0), result, np.nan)
 
     extremes = {variable: readings[source] for variable, (source, _) in EXTREMES.items() if source in readings}
     return days, {variable: summarise(variable, values) for variable, values in (extremes | readings).items()}
-
-
-def _spans(seconds: Ints, clock: Ints, day: Ints, step_s: int) -> tuple[Floats, Ints]:
-    """The seconds that each reading stands for, and the longer of the gaps beside it within its day."""
-    first, last = np.diff(day, prepend=-1) != 0, np.diff(day, append=-1) != 0
-    before = np.where(first, clock, seconds - np.roll(seconds, 1) - step_s)
-    after = np.where(last, DAY_S - clock, np.roll(seconds, -1) - seconds) - step_s
-    return step_s + np.where(first, before, before / 2) + np.where(last, after, after / 2), np.maximum(before, after)

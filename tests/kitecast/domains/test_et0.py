@@ -141,6 +141,16 @@ def test_a_wrong_unit_that_is_possible_on_any_one_day_is_warned_of(column, facto
     assert column in warning
 
 
+def test_a_seized_anemometer_is_warned_of_but_not_a_calm_spell():
+    table = windy_dry_summer()
+    table["wind_speed"][10:14] = table["wind_speed"][20:24] = 0
+    assert derive(table, "2025-06-01").warnings() == []
+    table["wind_speed"][40:47] = 0
+    (warning,) = derive(table, "2025-06-01").warnings()
+    assert "'wind_speed'" in warning
+    assert "2025-07-11" in warning
+
+
 @pytest.mark.parametrize("latitude", [70, -70, 90, -90])
 @pytest.mark.parametrize("day", ["2025-06-21", "2025-12-21"])
 @pytest.mark.parametrize("sensors", [{}, {"sunshine_hours": 0, "rh_mean": 80, "wind_speed": 4}])
@@ -201,6 +211,25 @@ def test_a_day_of_clock_change_has_all_its_hours(day, hours):
     result = derive(table, day, variables={"solar_radiation": {"unit": "MJ/m2"}}, grid=HOURLY)
     assert result.weather["solar_radiation"] == pytest.approx([0.2 * hours])
     assert result.weather["wind_speed"] == pytest.approx([2.778])
+
+
+@pytest.mark.parametrize(("step", "zone"), [("PT1H", "Asia/Kolkata"), ("PT3H", "Asia/Shanghai")])
+def test_rain_counts_once_where_rows_straddle_midnight(step, zone):
+    grid = Grid(Step.parse(step), zone)
+    rows = 3 * 86_400 // grid.step.seconds
+    rain = np.random.default_rng(0).uniform(0, 10, rows)
+    result = derive({"tmean": np.full(rows, 20), "precipitation": rain}, "2025-07-05T00:00Z", grid=grid)
+    days = grid.local(grid.times(np.datetime64("2025-07-05"), rows)).astype("M8[D]")
+    assert result.weather["precipitation"][1] == pytest.approx(rain[days == np.datetime64("2025-07-06")].sum())
+    rain[np.flatnonzero(days == np.datetime64("2025-07-06"))[-1]] = np.nan
+    result = derive({"tmean": np.full(rows, 20), "precipitation": rain}, "2025-07-05T00:00Z", grid=grid)
+    assert np.isnan(result.weather["precipitation"][1])
+
+
+def test_a_day_whose_clocks_skip_midnight_has_its_rain():
+    grid = Grid(HOURLY.step, "America/Santiago")
+    result = derive({"tmean": np.full(23, 12), "precipitation": np.ones(23)}, "2025-09-07T01:00", grid=grid)
+    assert result.weather["precipitation"] == pytest.approx([23])
 
 
 @pytest.mark.parametrize(("lost", "estimated"), [(2, []), (3, ["radiation"])])
