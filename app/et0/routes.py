@@ -8,7 +8,7 @@ from app.et0.schemas import EXAMPLE, Et0Reply, Et0Request
 from app.names import Name
 from kitecast.domains.et0.derive import derive_et0
 from kitecast.domains.et0.weather import QUANTITIES
-from kitecast.domains.tables import MOST_ROWS
+from kitecast.domains.tables import MOST_ROWS, are_month_starts
 from kitecast.errors import InputError
 from kitecast.series.findings import quoted
 from kitecast.series.grid import Grid, Step
@@ -28,7 +28,12 @@ def compute_et0(request: Annotated[Et0Request, Body(examples=[EXAMPLE])]) -> Et0
             f"Column {unknown[0]!r:.80} is no weather variable. Leave it out, or name it under `variables` as one of "
             f"{quoted(QUANTITIES, most=None)}.",
         )
-    return Et0Reply.of(derive_et0(weather_map, request.weather.times(grid), table, grid))
+    times = request.weather.times(grid)
+    if "step" not in request.model_fields_set and len(times) > 1 and are_month_starts(times):
+        raise InputError(
+            "bad_step", "Every row is on the first of a month. Give `step`: P1M for monthly means, P1D for single days."
+        )
+    return Et0Reply.of(derive_et0(weather_map, times, table, grid))
 
 
 @router.get("/datasets/{name}/et0")

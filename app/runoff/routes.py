@@ -1,12 +1,17 @@
 from typing import Annotated
 
+import numpy as np
 from fastapi import APIRouter, Body
 
 from app.runoff.schemas import EXAMPLE, RunoffReply, RunoffRequest
-from kitecast.domains.runoff import on_every_step, persistence, score_lead
-from kitecast.domains.tables import MOST_ROWS, check_range
-from kitecast.errors import TooLargeError
+from kitecast.domains.runoff import persistence, score_lead
+from kitecast.domains.tables import MOST_ROWS, check_range, on_every_step
+from kitecast.errors import InputError, TooLargeError
 from kitecast.series.grid import Grid, Step
+from kitecast.series.reader import sentinels
+from kitecast.types import Floats
+
+MISSING_CODES = [code for code in (*sentinels.USUAL, *sentinels.OCCASIONAL) if code < 0]
 
 router = APIRouter(prefix="/runoff", tags=["runoff"])
 
@@ -21,15 +26,25 @@ def score_runoff(request: Annotated[RunoffRequest, Body(examples=[EXAMPLE])]) ->
     steps = grid.steps_between(times[0], times)
     if steps[-1] >= MOST_ROWS:
         raise TooLargeError("too_many_steps", f"The series spans {steps[-1] + 1} steps; the limit is {MOST_ROWS}.")
+    if "step" not in request.model_fields_set and len(steps) > 1 and np.diff(steps).min() > 1:
+        raise InputError(
+            "bad_step", "No two rows are a day apart. Give the `step` that the leads count, such as P1D, P7D or P1M."
+        )
     observed = on_every_step(request.column("observed", request.observed), steps)
     check_range("observed", observed, 0, float("inf"), "flow")
-    forecasts = {
-        lead: on_every_step(request.column(f"forecasts.{lead}", values), steps)
-        for lead, values in sorted(request.forecasts.items())
-    }
+    forecasts = {lead: _forecast(request, lead) for lead in sorted(request.forecasts)}
     return RunoffReply(
         leads=[
-            score_lead(lead, observed, forecast, persistence(observed, lead), request.peak_window)
+            score_lead(lead, observed, on_every_step(forecast, steps), persistence(observed, lead), request.peak_window)
             for lead, forecast in forecasts.items()
         ]
     )
+
+
+def _forecast(request: RunoffRequest, lead: int) -> Floats:
+    """It may dip under 0, as a linear model does, so only a code is refused."""
+    name = f"forecasts.{lead}"
+    values = request.column(name, request.forecasts[lead])
+    if (codes := values[np.isin(values, MISSING_CODES)]).size:
+        raise InputError("impossible_value", f"{name} has the value {codes[0]:g}. Send null for a missing value.")
+    return values

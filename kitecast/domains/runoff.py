@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from kitecast.domains.tables import on_every_step
 from kitecast.types import Floats, Ints, Record
 
 PEAK_QUANTILE = 0.9
@@ -64,7 +65,8 @@ def peak_scores(actual: Floats, forecast: Floats, window: int = PEAK_WINDOW) -> 
     if len(actual) <= 2 * window or np.isnan(actual).all():
         return PeakScores(count=0)
     seen, made = (sliding_window_view(series, 2 * window + 1) for series in (actual, forecast))
-    high = np.flatnonzero(seen[:, window] >= np.nanquantile(actual, PEAK_QUANTILE))
+    # Only a step that rises can be a peak. Without that, every span of a mostly dry river would be copied.
+    high = (seen[:, window] >= np.nanquantile(actual, PEAK_QUANTILE)) & (seen[:, window] > seen[:, window - 1])
     seen, made = seen[high], made[high]
     peaks = (seen.argmax(axis=1) == window) & (seen[:, window] > 0) & ~np.isnan(seen + made).any(axis=1)
     if not peaks.any():
@@ -115,13 +117,6 @@ def persistence(actual: Floats, lead: int) -> Floats:
     """For each step, the latest reading at least `lead` steps before it."""
     earlier = np.concatenate([np.full(lead, np.nan), actual])[: len(actual)]
     return earlier[np.maximum.accumulate(np.where(np.isnan(earlier), 0, np.arange(len(actual))))]
-
-
-def on_every_step(values: Floats, positions: Ints) -> Floats:
-    """With NaN at the steps between the rising `positions`."""
-    series = np.full(positions[-1] - positions[0] + 1 if len(positions) else 0, np.nan)
-    series[positions - positions[:1]] = values
-    return series
 
 
 def _paired(*series: Floats) -> list[Floats]:

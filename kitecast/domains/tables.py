@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field
 from kitecast.errors import InputError
 from kitecast.series.findings import quoted
 from kitecast.series.grid import DAY_S, EARLIEST, LATEST, YEARS, Grid, Step
-from kitecast.types import Floats, Mask, Record, Times
+from kitecast.types import Floats, Ints, Mask, Record, Times
 
 DAILY = Grid(Step(DAY_S))
 MONTHLY = Grid(Step(months=1))
@@ -83,6 +83,17 @@ class Forecast(Timed):
 
     def warnings(self) -> list[str]:
         return ["The forecast is marked as degraded, and all that follows rests on it."] if self.degraded else []
+
+
+def are_month_starts(times: Times) -> bool:
+    return bool((times.astype("M8[M]") == times).all())
+
+
+def on_every_step(values: Floats, positions: Ints) -> Floats:
+    """With NaN at the steps between the rising `positions`."""
+    series = np.full(positions[-1] - positions[0] + 1 if len(positions) else 0, np.nan)
+    series[positions - positions[:1]] = values
+    return series
 
 
 def check_range(name: str, values: Floats, low: float, high: float, unit: str) -> None:

@@ -95,6 +95,27 @@ def test_runoff_scores(client):
     assert one["nse"] > three["nse"] > three["persistence_nse"]
 
 
+def test_runoff_scores_a_forecast_that_dips_under_zero(client):
+    assert post(client, "/runoff/scores", {"forecasts": {"1": [-0.5] + [5] * 9}}).json()["leads"][0]["points"] == 10
+
+
+MONTHS = [f"2025-{month:02}-01" for month in range(1, 11)]
+
+
+@pytest.mark.parametrize(
+    ("path", "changes"),
+    [
+        ("/et0", {"weather": {"timestamp": MONTHS, "tmax": [20] * 10, "tmin": [9] * 10}}),
+        ("/runoff/scores", {"timestamp": MONTHS}),
+    ],
+)
+def test_months_do_not_pass_for_days_by_default(client, path, changes):
+    refusal = post(client, path, changes).json()
+    assert (refusal.get("code"), "P1M" in refusal.get("detail", "")) == ("bad_step", True)
+    assert post(client, path, changes | {"step": "P1M"}).json() != post(client, path, changes | {"step": "P1D"}).json()
+    assert post(client, path, changes | {"step": "P1D"}).status_code == 200
+
+
 def test_grassland_data(client):
     assert post(client, "/grassland/composites").json()["timestamp"] == ["2025-05-01", "2025-06-01", "2025-07-01"]
     assert post(client, "/grassland/weather").json()["weather"]["tmean"][1] == pytest.approx(21.6 - 250 * 0.0065)
@@ -148,6 +169,7 @@ def test_replay(client):
         ("/irrigation", {"et0_forecast.forecast.0": -999}, "impossible_value", "et0"),
         ("/irrigation", {"quantile": "0.9"}, "unknown_quantile", "0.9"),
         ("/runoff/scores", {"observed.0": -999}, "impossible_value", "observed"),
+        ("/runoff/scores", {"forecasts": {"1": [-999] + [5] * 9}}, "impossible_value", "forecasts.1"),
         ("/runoff/scores", {"timestamp.1": "2025-03-01"}, "bad_timestamp", "repeats"),
         ("/runoff/scores", {"step": "PT1S"}, "too_many_steps", "200000"),
         ("/grassland/composites", {"values.0": -3000}, "impossible_value", "-3000"),

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -28,6 +30,17 @@ def test_peaks_that_come_low_and_late():
     scores = peak_scores(FLOW, forecast)
     assert (scores.count, scores.timing_bias, scores.timing_error) == (4, 2, 2)
     assert (scores.size_bias, scores.size_error) == pytest.approx((-20, 20))
+
+
+def test_the_dry_steps_of_a_river_take_no_memory_as_candidate_peaks():
+    flow = np.zeros(20_000)
+    flow[500::1000] = 4
+    tracemalloc.start()
+    scores = peak_scores(flow, flow, window=100)
+    most_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert scores.count == 20
+    assert most_bytes < 100 * flow.nbytes
 
 
 def test_persistence_holds_the_last_reading_through_a_gap():
