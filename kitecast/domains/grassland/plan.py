@@ -67,14 +67,16 @@ def plan_grazing(
     firsts = months.astype("M8[D]")
     edges = np.append(firsts[:, None] + MOVING_DAYS, (months[-1].astype("M8[M]") + 1).astype("M8[D]"))
     capacity = np.repeat(capacity, len(MOVING_DAYS), axis=0)
-    grazed_before = np.array([paddock.grazed_days for paddock in paddocks])
+    edge_days = (edges - edges[0]).astype(int)
+    # A plan of twelve months may have a leap day.
+    days_left = max(YEAR_DAYS, int(edge_days[-1])) - np.array([paddock.grazed_days for paddock in paddocks])
     rotation = Rotation(
-        edges=(edges - edges[0]).astype(int),
+        edges=edge_days,
         capacity=capacity,
         most_head=np.floor(limits.stocking * capacity).astype(np.int64),
         herd=herd,
         least_grazing=np.repeat(np.maximum(herd - can_house, 0), len(MOVING_DAYS)),
-        days_allowed=YEAR_DAYS - limits.closure_days - grazed_before,
+        days_allowed=days_left - limits.closure_days,
         rested_since=np.array([_rested_since(paddock, edges[0]) for paddock in paddocks]),
         rest_days=limits.rest_days,
     )
@@ -83,7 +85,7 @@ def plan_grazing(
         raise _unmet(rotation, limits)
     is_open, optimal = solution
     head = np.array([_share_out(herd, *period) for period in zip(is_open, rotation.most_head, strict=True)])
-    closure_days = YEAR_DAYS - grazed_before - np.diff(rotation.edges) @ is_open
+    closure_days = days_left - np.diff(edge_days) @ is_open
     return Plan(edges, head, capacity, herd - head.sum(axis=1), closure_days, optimal)
 
 
@@ -134,8 +136,8 @@ def _unmet(rotation: Rotation, limits: Limits) -> InputError:
     """Find the limit at fault by trying without each."""
     closure, rest = f"{limits.closure_days} days of closure a year", f"{limits.rest_days} days of rest between grazings"
     never_closed = np.full_like(rotation.days_allowed, 2 * YEAR_DAYS)
-    closure_fails = replace(rotation, rest_days=0).solve(any_plan=True) is None
-    rest_fails = replace(rotation, days_allowed=never_closed).solve(any_plan=True) is None
+    closure_fails = _has_no_plan(replace(rotation, rest_days=0))
+    rest_fails = _has_no_plan(replace(rotation, days_allowed=never_closed))
     if closure_fails == rest_fails:
         code, limit = "closure_and_rest_limits_unmet", f"{closure} {'or' if rest_fails else 'together with'} {rest}"
     else:
@@ -145,3 +147,11 @@ def _unmet(rotation: Rotation, limits: Limits) -> InputError:
         f"With {rotation.herd} head kept within {limits.stocking:.0%} of capacity, the paddocks cannot have {limit}. "
         "Reduce herd, raise can_house, or add paddocks.",
     )
+
+
+def _has_no_plan(rotation: Rotation) -> bool:
+    """Only if that is proved in time."""
+    try:
+        return rotation.solve(any_plan=True) is None
+    except TooLargeError:
+        return False

@@ -40,6 +40,19 @@ def test_months_under_cloud_stay_missing():
     np.testing.assert_allclose(monthly_means(starts, np.array([0.2, np.nan, 0.4]), 1)[1], [0.2, np.nan, np.nan, 0.4])
 
 
+@pytest.mark.parametrize("period_days", [30, 31])
+def test_composites_of_calendar_months_keep_their_values(period_days):
+    starts = np.array(["2021-01", "2021-02", "2021-03", "2021-04", "2021-06"], "M8[s]")
+    months, means = monthly_means(starts, np.array([0.1, 0.2, np.nan, 0.4, 0.6]), period_days)
+    assert MONTHLY.format(months) == [f"2021-0{month}-01" for month in range(1, 7)]
+    np.testing.assert_array_equal(means, [0.1, 0.2, np.nan, 0.4, np.nan, 0.6])
+
+
+def test_a_month_without_a_reading_does_not_repeat_the_month_before():
+    starts = np.array(["2021-03-31", "2021-04-16", "2021-05-15"], "M8[D]")
+    np.testing.assert_allclose(monthly_means(starts, np.array([0.2, np.nan, 0.5]), 1)[1][:2], [0.2, np.nan])
+
+
 def test_one_station_is_corrected_by_the_usual_lapse_rate():
     values = np.array([[20, np.nan], [np.nan, np.nan]])
     stations = [station(0.1, 500), station(0.2, 900)]

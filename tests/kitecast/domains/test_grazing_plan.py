@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from kitecast.domains.grassland.capacity import Paddock
 from kitecast.domains.grassland.plan import Limits, plan_grazing
+from kitecast.domains.grassland.rotation import Rotation
 from kitecast.domains.tables import MONTHLY
 from kitecast.errors import InputError, TooLargeError
 
@@ -98,3 +99,24 @@ def test_running_out_of_time_is_not_reported_as_an_unmet_limit(monkeypatch):
     monkeypatch.setattr("kitecast.domains.grassland.rotation.TIME_LIMIT_S", 0)
     with pytest.raises(TooLargeError, match="no plan was found, nor proof"):
         plan(np.random.default_rng(0).uniform(50, 150, (12, 20)), herd=1500)
+
+
+def test_a_proved_refusal_stands_when_finding_its_cause_runs_out_of_time(monkeypatch):
+    solve = Rotation.solve
+
+    def solve_once(rotation, **options):
+        found = solve(rotation, **options)
+        monkeypatch.setattr("kitecast.domains.grassland.rotation.TIME_LIMIT_S", 0)
+        return found
+
+    monkeypatch.setattr(Rotation, "solve", solve_once)
+    with pytest.raises(InputError) as refusal:
+        plan(np.random.default_rng(0).uniform(90, 110, (12, 20)), herd=2000)
+    assert refusal.value.code == "closure_and_rest_limits_unmet"
+
+
+@pytest.mark.parametrize("first_month", ["2024-01", "2023-07"])
+def test_a_leap_year_has_366_days_to_graze(first_month):
+    months, paddocks = MONTHLY.times(np.datetime64(first_month), 12), [Paddock(name="only", area_ha=1)]
+    found = plan_grazing(months, np.full((12, 1), 100.0), paddocks, 50, np.zeros(12, int), Limits(closure_days=0))
+    assert (found.housed.sum(), found.closure_days.tolist()) == (0, [0])
