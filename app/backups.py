@@ -27,6 +27,8 @@ def back_up(settings: Settings, file: Path) -> None:
             _run_on(settings.database_url, "pg_dump", "--format=custom", f"--file={draft}")
         else:
             _copy_sqlite(settings.database_file, draft)
+            with closing(sqlite3.connect(draft)) as copy:
+                copy.execute("PRAGMA journal_mode = DELETE")  # A file in WAL mode cannot be read on a read-only disk.
         draft.rename(file)
     finally:
         draft.unlink(missing_ok=True)
@@ -38,14 +40,32 @@ def restore(settings: Settings, file: Path) -> None:
             kind = "a PostgreSQL" if settings.database_url else "an embedded"
             raise InputError("not_a_backup", f"{file} is not a backup of {kind} database.")
     with closing(Database(settings)) as database:
-        with schema_transaction(database) as connection:
-            if inspect(connection).get_table_names():
-                raise ConflictError("database_in_use", "The database has tables. Restore into a new one.")
+        if _tables(database):
+            raise ConflictError("database_in_use", "The database has tables. Restore into a new one.")
         if settings.database_url:
             _run_on(settings.database_url, "pg_restore", "--single-transaction", "--no-owner", str(file.resolve()))
         else:
+            _require_whole(file)
             _copy_sqlite(file, settings.database_file)
+        if "alembic_version" not in _tables(database):  # Migrating would make it a service with no data and no keys.
+            raise InputError("not_a_backup", f"{file} holds no Kitecast database. Use a file from `kitecast backup`.")
         migrate(database)
+
+
+def _tables(database: Database) -> list[str]:
+    with schema_transaction(database) as connection:
+        return inspect(connection).get_table_names()
+
+
+def _require_whole(file: Path) -> None:
+    """SQLite copies pages unread, and fills a last one that was cut short with zeros."""
+    with closing(sqlite3.connect(file)) as backup:
+        try:
+            verdict, page_size = backup.execute("SELECT * FROM pragma_quick_check, pragma_page_size").fetchone()
+        except sqlite3.Error as error:
+            raise InputError("not_a_backup", f"{file} is damaged, or cannot be opened: {error}.") from None
+    if verdict != "ok" or file.stat().st_size % page_size:
+        raise InputError("not_a_backup", f"{file} is damaged or cut short. Copy it again, or use another backup.")
 
 
 def _copy_sqlite(source: Path, target: Path) -> None:

@@ -1,9 +1,12 @@
 import os
+import shutil
+import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
 from fastapi.testclient import TestClient
-from sqlalchemy import select
+from sqlalchemy import select, text
 
 from app.api import create_app
 from app.backups import back_up, restore
@@ -13,6 +16,7 @@ from app.keys.scopes import Scope
 from app.migrate import migrate, migrated, require_current_schema
 from app.models import service as models
 from app.models.tables import ModelVersion
+from app.settings import Settings
 from kitecast.errors import ConflictError, InputError, UnavailableError
 from tests.support.jobs import ok, submit, upload
 from tests.support.tiny_model import contract, model_file, request_for
@@ -79,3 +83,42 @@ def test_a_database_can_be_backed_up_before_it_is_migrated(either_database, else
     restore(elsewhere, tmp_path / "backup")
     with closing(Database(elsewhere)) as database:
         require_current_schema(database)
+
+
+def test_a_backup_of_something_else_is_refused(either_database, elsewhere, tmp_path):
+    with closing(Database(either_database)) as database, database.write() as session:
+        session.execute(text("CREATE TABLE invoices (amount integer)"))
+    file = tmp_path / "backup"
+    if url := either_database.database_url:
+        subprocess.run(["pg_dump", "--format=custom", f"--file={file}", url.replace("+psycopg", "")], check=True)
+    else:
+        shutil.copy(either_database.database_file, file)
+    with pytest.raises(InputError, match="no Kitecast database"):
+        restore(elsewhere, file)
+
+
+@pytest.fixture
+def embedded_backup(settings, tmp_path):
+    with migrated(settings):
+        back_up(settings, tmp_path / "backup")
+    return tmp_path / "backup"
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda whole: whole[:-1], lambda whole: whole[:-8192], lambda whole: whole[:8192] + bytes(4096) + whole[12288:]],
+    ids=["cut in its last page", "cut between pages", "with a blank page"],
+)
+def test_a_damaged_backup_is_refused_and_leaves_the_database_empty(embedded_backup, damage, tmp_path):
+    restored, damaged = Settings(data_dir=tmp_path / "restored"), tmp_path / "damaged"
+    damaged.write_bytes(damage(embedded_backup.read_bytes()))
+    with pytest.raises(InputError, match="damaged"):
+        restore(restored, damaged)
+    restore(restored, embedded_backup)
+
+
+def test_a_backup_can_be_read_without_writing_beside_it(embedded_backup, tmp_path):
+    """As on a read-only mount. Permissions would not show it, since tests may run as root."""
+    with closing(sqlite3.connect(embedded_backup)) as backup:
+        backup.execute("SELECT * FROM datasets")
+        assert list(tmp_path.glob("backup*")) == [embedded_backup]
