@@ -111,9 +111,11 @@ def _shifted(contract: Contract, tail: Tail, target: Floats, rows: slice) -> lis
     shifts = {series: shift for series, shift in found if shift}
     if len(shifts) < SHIFTED_SHARE * len(target):
         return []
-    where, (position, change) = in_series(list(shifts) if contract.series else []), next(iter(shifts.values()))
+    (first, (position, change)), *others = shifts.items()
     moved = f"{'rose' if change > 0 else 'fell'} by {abs(change):.0%} at {tail.grid.format(times[[position]])[0]}"
-    return [Drift(code="inputs", detail=f"{contract.target!r}{where} {moved}, and has not come back.")]
+    detail = f"{contract.target!r}{in_series([first] if contract.series else [])} {moved}, and has not come back."
+    also = f" It has also shifted{in_series([series for series, _ in others])}." if others else ""
+    return [Drift(code="inputs", detail=detail + also)]
 
 
 def _departure(values: Floats, trained: ColumnRange) -> str | None:

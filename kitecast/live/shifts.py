@@ -38,7 +38,7 @@ def find_shifts(contract: Contract, targets: Floats, times: Times, rows: slice) 
     jumps[:, hour:] = levels[:, hour:] - levels[:, :-hour]
     earlier = _weeks_before(grid.local(times), rows)
     levels, jumps = (one[:, rows] - _median(np.where(earlier < 0, np.nan, one[:, earlier])) for one in (levels, jumps))
-    found = (_largest_lasting(level, jump, day) for level, jump in zip(levels, jumps, strict=True))
+    found = (_largest_lasting(level, jump, hour, day) for level, jump in zip(levels, jumps, strict=True))
     return [shift and shift._replace(position=rows.start + shift.position) for shift in found]
 
 
@@ -48,15 +48,16 @@ def _weeks_before(clock: Times, rows: slice) -> Ints:
     return np.where(wanted < clock[0], -1, clock.searchsorted(wanted))
 
 
-def _largest_lasting(levels: Floats, jumps: Floats, day: int) -> Shift | None:
+def _largest_lasting(levels: Floats, jumps: Floats, hour: int, day: int) -> Shift | None:
     sizes = np.abs(jumps)
     if np.count_nonzero(~np.isnan(sizes)) <= LASTING_DAYS * day:
         return None
     least = max(LEAST_JUMP, TIMES_USUAL * float(np.nanquantile(sizes, USUAL_SHARE)))
     large, half_day = 1 + np.flatnonzero(sizes[1 : -LASTING_DAYS * day] > least), (day + 1) // 2
+    not_undone = jumps[sizes > least].sum() / hour  # A jump shows at each step of an hour.
     for at in large[np.argsort(-sizes[large])].tolist():
         step = _median(levels[at : at + half_day]) - _median(levels[max(at - half_day, 0) : at])
-        if (np.sign(jumps[at]) * np.array([step, _median(levels[at:])]) > LEAST_LASTING).all():
+        if (np.sign(jumps[at]) * np.array([step, _median(levels[at:]), not_undone]) > LEAST_LASTING).all():
             return Shift(at, float(np.expm1(jumps[at])))
     return None
 

@@ -56,9 +56,10 @@ def test_a_quarter_more_or_less_load_shows_within_three_days(seed, step, per_day
 
 
 def test_a_shift_is_placed_in_time_and_in_its_series():
-    (detail,) = alarms(town(1), times(town(2), 1.5, 24 * 30 + 12), series=("a", "b"))
+    loads = town(1), times(town(2), 1.5, 24 * 30 + 12), times(town(3), 0.5, 24 * 33)
+    (detail,) = alarms(*loads, series=("a", "b", "c"))
     assert "in series 'b' rose by 5" in detail
-    assert "at 2025-03-05T12:00:00-05:00" in detail
+    assert detail.endswith("at 2025-03-05T12:00:00-05:00, and has not come back. It has also shifted in series 'c'.")
 
 
 @pytest.mark.parametrize(("shifted", "count"), [(1, 0), (2, 1)])
@@ -77,10 +78,11 @@ def test_a_shift_that_training_saw_is_no_drift():
         town() * np.interp(np.arange(24 * DAYS) / 24, [36, 38], [1, 1.4]),
         times(town(), 0.6, 24 * 37, 24 * 37 + 5),
         town() * np.random.default_rng(0).choice([1, 1.5], 4 * DAYS).repeat(6),
+        times(town(), 1.3, 24 * 30, 24 * 37),
         town() - 600,
         np.where(np.arange(24 * DAYS) < 24 * 30, np.nan, town()),
     ],
-    ids=["heat wave", "outage", "pumps", "net load", "no earlier weeks"],
+    ids=["heat wave", "outage", "pumps", "over again", "net load", "no earlier weeks"],
 )
 def test_other_changes_are_not_shifts(load):
     assert not [detail for detail in alarms(load) if "come back" in detail]
