@@ -106,7 +106,7 @@ class Client:
 
     def submit(self, dataset: str, *, idempotency_key: str | None = None, **fields: Any) -> Json:
         """Queue a job with these fields of POST /jobs. A key of your own makes it once across runs of a script, too."""
-        headers = {"Idempotency-Key": idempotency_key or uuid4().hex}
+        headers = {"Idempotency-Key": str(idempotency_key or uuid4().hex)}
         return self._link.call("POST", "/jobs", json={"dataset": dataset} | fields, headers=headers, repeatable=True)
 
     def wait(self, job_id: int, *, timeout_s: float | None = None, progress: bool = True) -> Json:

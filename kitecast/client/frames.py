@@ -1,5 +1,6 @@
 """Between DataFrames and the tables that the API takes and gives."""
 
+from collections.abc import Callable
 from io import BytesIO
 from typing import Any
 
@@ -11,6 +12,7 @@ from kitecast.errors import InputError
 from kitecast.inference.columns import columns_of
 from kitecast.series.grid import Grid, Step
 from kitecast.series.readings import SERIES, TIME
+from kitecast.series.vocabulary import UTC_WORDS, names_end
 from kitecast.types import Json
 
 TIME_KINDS = (pd.DatetimeIndex, pd.PeriodIndex)
@@ -22,19 +24,37 @@ def flattened(table: "pd.DataFrame | pd.Series[Any]") -> pd.DataFrame:
     if not isinstance(table, pd.DataFrame | pd.Series):
         raise InputError("bad_table", f"A table is a pandas DataFrame or a file's path, not {type(table).__name__}.")
     frame = table.to_frame(table.name or "value") if isinstance(table, pd.Series) else table
-    levels = [frame.index.get_level_values(number) for number in range(frame.index.nlevels)]
-    frame = frame.reset_index(drop=True).rename(columns=str)
+    levels = _levels(frame.index)
+    frame = frame.reset_index(drop=True).set_axis([_column_name(name) for name in frame.columns], axis="columns")
     if frame.columns.has_duplicates:
         twice = frame.columns[frame.columns.duplicated()][0]
         raise InputError("bad_table", f"The DataFrame has two columns named {twice!r:.80}. Rename or drop one.")
-    for level in reversed(levels):
-        is_time = isinstance(level, TIME_KINDS) or level.inferred_type in ("date", "datetime")
-        name = TIME if is_time else str(level.name or (SERIES if len(levels) > 1 else "index"))
-        if name not in frame and (level.name or len(levels) > 1 or level.dtype.kind not in "iu"):
+    for name, level in reversed(levels):
+        if name not in frame:
             frame.insert(0, name, level)
-        elif is_time and not level.equals(pd.Index(frame[TIME])):
-            raise InputError("bad_table", "The DataFrame's index and its `timestamp` give different times. Drop one.")
+        elif name in (TIME, SERIES) and not level.equals(pd.Index(frame[name])):
+            what = "times" if name == TIME else "ids"
+            raise InputError("bad_table", f"The DataFrame's index and its `{name}` give different {what}. Drop one.")
     return pd.DataFrame({name: _plain(column) for name, column in frame.items()})
+
+
+def check_periods(table: "pd.DataFrame | pd.Series[Any]", step: Callable[[], Step]) -> None:
+    """By its start alone, a day's mean would pass for the reading at midnight. `step` is only called for periods."""
+    times = dict(_levels(table.index)).get(TIME, table.get(TIME))
+    if isinstance(getattr(times, "dtype", None), pd.PeriodDtype) and len(periods := pd.PeriodIndex(times).dropna()):
+        wanted = step()
+        if (periods[0].end_time - periods[0].start_time).total_seconds() > 1.5 * wanted.mean_seconds:
+            detail = f"The DataFrame has periods of {periods.freqstr!r}, but the step is {wanted}."
+            raise InputError("off_grid", f"{detail} Give a row for each step.")
+
+
+def refuse_file_options(given: list[str]) -> None:
+    if given:
+        raise InputError(
+            "invalid_request",
+            f"`{given[0]}` only applies to a file. A DataFrame is taken as it is: its times start their intervals and "
+            "carry their own zone. Shift, localize or rename it in pandas.",
+        )
 
 
 def is_timed(frame: pd.DataFrame) -> bool:
@@ -72,6 +92,38 @@ def holdout_frame(parquet: bytes, grid: Grid) -> pd.DataFrame:
 
 def grid_of(contract: Json) -> Grid:
     return Grid(Step.parse(contract["step"]), contract["timezone"])
+
+
+def _levels(index: "pd.Index[Any]") -> "list[tuple[str, pd.Index[Any]]]":
+    """Each with the name of its column. Row numbers are left out, also the inner ones that `pd.concat` keeps."""
+    levels = [index.get_level_values(number) for number in range(index.nlevels)]
+    if not any(map(_is_time, levels)) and levels[-1].name is None and levels[-1].dtype.kind in "iu":
+        levels.pop()
+    unnamed = SERIES if index.nlevels > 1 else "index"
+    for level in levels:
+        _check_name(level)
+    return [(TIME if _is_time(level) else str(level.name or unnamed), level) for level in levels]
+
+
+def _is_time(level: "pd.Index[Any]") -> bool:
+    return isinstance(level, TIME_KINDS) or level.inferred_type in ("date", "datetime")
+
+
+def _check_name(level: "pd.Index[Any]") -> None:
+    """`read_csv(index_col=0)` keeps a heading that would have shifted the file's times."""
+    if not isinstance(level, pd.DatetimeIndex) or not isinstance(name := level.name, str) or level.is_normalized:
+        return
+    if names_end(name):
+        remedy = "A DataFrame's times start their intervals: shift it back a step if need be, and rename it."
+    elif level.tz is None and UTC_WORDS.search(name.replace("_", " ")):
+        remedy = "Times without a zone are the site's: call `tz_localize('UTC')`, or rename it."
+    else:
+        return
+    raise InputError("bad_table", f"The DataFrame's index is named {name!r:.80}. {remedy}")
+
+
+def _column_name(name: object) -> str:
+    return "_".join(str(part) for part in name if part != "") if isinstance(name, tuple) else str(name)
 
 
 def _times(stamps: list[str], grid: Grid) -> pd.DatetimeIndex:

@@ -13,15 +13,17 @@ import pandas as pd
 from pydantic import ValidationError
 
 from kitecast.client import frames
+from kitecast.client.link import to_json
 from kitecast.client.notices import warn
 from kitecast.errors import InputError
 from kitecast.inference.contract import Contract
+from kitecast.inference.request import Request
 from kitecast.series import amend
 from kitecast.series.export import to_columns
 from kitecast.series.findings import quoted
 from kitecast.series.grid import DAY_S, YEAR_S, Grid, Step
 from kitecast.series.options import ReadOptions
-from kitecast.series.read import Upload, read_file
+from kitecast.series.read import Upload
 from kitecast.series.reader.context import Context
 from kitecast.series.reader.times.steps import stray_time
 from kitecast.series.readings import SERIES, TIME, Outline, Readings
@@ -39,6 +41,8 @@ class Inputs:
     def tables(self, history: Table, future: Table | None, horizon: int | None) -> Json:
         """A table that is already in the API's form, a dict, is left as it is."""
         contract, tables, end = self._contract, {"history": history, "future": future}, None
+        self._check_options_apply(history, future)
+        horizon = Request.read(orjson.loads(to_json({"horizon": horizon}))).horizon
         if not isinstance(history, dict | None):
             grid = Grid(Step.parse(contract.derived.step), contract.timezone) if contract.derived else contract.grid
             count = contract.lookback if grid == contract.grid else _logger_rows(contract, grid)
@@ -56,9 +60,15 @@ class Inputs:
     def what_if(self, future: Table, last_reading: str, last_step: str) -> Json:
         """The rows after the one stamp and up to the other. If there are none, all of them, to be refused."""
         grid = self._contract.grid
+        self._check_options_apply(future)
         rows = self._read("future", future, self._contract.future_columns, grid)
         after, last = grid.parse([last_reading, last_step])
         return to_columns(rows.between(after + 1, last) or rows)
+
+    def _check_options_apply(self, *tables: Table | None) -> None:
+        """Ignoring `stamps="end"` would leave the forecast a step off."""
+        if (given := list(self._options.model_dump(exclude_none=True))) and not any(map(_is_file, tables)):
+            frames.refuse_file_options(given)
 
     def _read(self, name: str, table: Any, columns: Sequence[str], grid: Grid, latest: float = math.inf) -> Readings:
         """The model's columns, for at least the `latest` steps. The forecast's checks refuse a table that lacks one."""
@@ -67,6 +77,10 @@ class Inputs:
             if isinstance(table, str | PathLike):
                 upload = self._read_file(Path(table).read_bytes(), grid)
             elif frames.is_timed(frame := frames.flattened(table)):
+                frames.check_periods(table, lambda: grid.step)
+                if self._contract.series and SERIES not in frame:
+                    ids = quoted(self._contract.series)
+                    raise InputError("missing_column", f"Give the ids, {ids}, in a column or index level `series`.")
                 frame = _latest(frame.filter(wanted) if {*columns} & {*frame} else frame, latest)
                 cells = orjson.dumps(frames.to_cells(frame))
                 upload = amend.read_json_rows(cells, ReadOptions(), self._outline(grid, {}), ReadOptions())
@@ -86,8 +100,8 @@ class Inputs:
     def _read_file(self, content: bytes, grid: Grid) -> Upload:
         dataset = self._dataset
         outline = self._outline(grid, dataset)
-        options = amend.options_for(self._options, ReadOptions(**dataset.get("options", {})), outline)
-        upload = read_file(content, Context(options, outline, ReadOptions(**dataset.get("read_as", {}))))
+        inherited, precedent = (ReadOptions(**dataset.get(key, {})) for key in ("options", "read_as"))
+        upload = amend.read_file_rows(content, self._options, inherited, outline, precedent)
         amend.merge_units(dataset.get("units", {}), upload.units, upload.readings)
         return upload
 
@@ -119,6 +133,13 @@ def _read_options(options: Json) -> ReadOptions:
     except ValidationError as error:
         complaints = (f"{each['loc'][0]!r:.60} is {each['input']!r:.60}: {each['msg']}" for each in error.errors())
         raise InputError("invalid_request", f"The option {'; '.join(complaints)}.") from None
+
+
+def _is_file(table: Table | None) -> bool:
+    """Or a DataFrame that is read as one."""
+    if isinstance(table, dict | None):
+        return False
+    return isinstance(table, str | PathLike) or not frames.is_timed(frames.flattened(table))
 
 
 def _latest(frame: pd.DataFrame, count: float) -> pd.DataFrame:

@@ -47,7 +47,7 @@ class Link:
         if not httpx.URL(path).is_relative_url:
             raise InputError("invalid_request", f"The path is {path!r:.80}. Give one on this server, such as /jobs.")
         if (body := options.pop("json", None)) is not None:
-            options["content"] = orjson.dumps(body, default=_plain, option=orjson.OPT_SERIALIZE_NUMPY)
+            options["content"] = to_json(body)
             options["headers"] = {"Content-Type": "application/json"} | options.get("headers", {})
         options["params"] = {name: one for name, one in options.get("params", {}).items() if one is not None} or None
         retrying = tenacity.Retrying(
@@ -98,6 +98,14 @@ class Link:
         if reply.is_success or (is_report and b'"database"' in reply.content):
             return reply
         raise refusal(reply) from httpx.HTTPStatusError(reply.reason_phrase, request=reply.request, response=reply)
+
+
+def to_json(body: object) -> bytes:
+    try:
+        return orjson.dumps(body, default=_plain, option=orjson.OPT_SERIALIZE_NUMPY)
+    except orjson.JSONEncodeError as error:
+        detail = f"The request cannot be written as JSON. {error}. Use text, numbers, times, lists and dicts."
+        raise InputError("invalid_request", detail) from error
 
 
 def json_of(reply: httpx.Response) -> Any:

@@ -4,10 +4,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import orjson
 import pandas as pd
 
 from kitecast.client.frames import forecast_frame
 from kitecast.client.inputs import Inputs, Table
+from kitecast.client.link import to_json
 from kitecast.client.notices import warn_of_forecast
 from kitecast.inference import Predictor
 from kitecast.types import Json
@@ -25,6 +27,6 @@ class ModelFile:
     ) -> pd.DataFrame:
         """The file does not hold the `options` that its dataset was uploaded with. Give them again to read a file."""
         tables = Inputs(self.contract, options).tables(history, future, fields.get("horizon"))
-        reply = self._predictor.predict(fields | tables)
+        reply = self._predictor.predict(orjson.loads(to_json(fields | tables)))  # As the server would get it.
         warn_of_forecast(reply)
         return forecast_frame(reply, self.contract.grid)

@@ -10,7 +10,6 @@ import orjson
 
 from kitecast.client.link import Link, path_of
 from kitecast.client.notices import warn
-from kitecast.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,6 +33,7 @@ def append(link: Link, name: str, table: Rows, options: Json) -> Json:
     from kitecast.client import frames
 
     if frames.is_timed(frame := frames.flattened(table)):
+        frames.check_periods(table, lambda: frames.grid_of(link.call("GET", path_of("datasets", name))).step)
         return _store(link, "PATCH", path, params=form, json=frames.to_cells(frame))
     return _store(link, "PATCH", path, data=form, files={"file": frames.to_parquet(frame)})
 
@@ -43,12 +43,8 @@ def _as_file(table: pd.DataFrame, options: Json) -> bytes:
 
     frame = frames.flattened(table)
     # Later frames are not read by the dataset's options, so one of these would leave them a step or more off.
-    if frames.is_timed(frame) and (given := [one for one in TIME_OPTIONS if options.get(one)]):
-        raise InputError(
-            "invalid_request",
-            f"`{given[0]}` only applies to a file. A DataFrame's times start their intervals and carry their own "
-            "zone: shift or localize them.",
-        )
+    if frames.is_timed(frame):
+        frames.refuse_file_options([one for one in TIME_OPTIONS if options.get(one)])
     return frames.to_parquet(frame)
 
 

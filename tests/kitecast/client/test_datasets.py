@@ -71,9 +71,14 @@ def test_a_frame_is_not_shifted_by_the_options_of_the_first_file(own, tmp_path):
 
 def test_frames_that_could_be_misread_are_refused(own):
     rows = table(pd.date_range("2024-01-01", periods=9))
+    hours = table(pd.date_range("2024-01-01", periods=9, freq="h"))
     for wrong, options, complaint in [
         (rows, {"stamps": "end"}, "only applies to a file"),
         (rows.assign(timestamp=rows.index.shift(1)), {}, "different times"),
+        (hours.rename_axis("Hour Ending"), {}, "'Hour Ending'"),
+        (hours.rename_axis("time_utc"), {"timezone": "Asia/Tokyo"}, "'time_utc'"),
+        (pd.concat({"a": rows}, names=["series"]).assign(series="b"), {}, "`series` give different"),
+        (pd.concat({("a", "b"): rows}), {}, "`series` give different"),
         (rows.assign(x=np.inf), {}, "infinite"),
         (rows.set_axis(["a", "a"], axis="columns"), {}, "two columns"),
         (b"timestamp,load", {}, "not bytes"),
@@ -96,3 +101,30 @@ def test_a_name_cannot_reach_another_route(own, api):
     own.delete_dataset("town")
     with pytest.raises(NotFoundError):
         own.dataset("town")
+
+
+def test_an_index_may_be_named_utc_once_it_has_the_zone(own):
+    rows = table(pd.date_range("2024-01-01", periods=9, freq="h", tz="UTC")).rename_axis("time_utc")
+    assert own.upload("town", rows, timezone="Asia/Tokyo")["start"] == "2024-01-01T09:00:00+09:00"
+
+
+def test_the_row_numbers_of_concatenated_frames_are_no_series(own):
+    rows = pd.DataFrame({"timestamp": pd.date_range("2024-01-01", periods=9, freq="h"), "load": np.arange(9.0)})
+    assert own.upload("named", pd.concat({"old": rows[:5], "new": rows[5:]}))["series"] == ["new", "old"]
+    assert own.upload("numbered", pd.concat({70: rows, 80: rows}))["series"] == ["70", "80"]
+
+
+def test_the_levels_of_a_column_name_are_joined(own):
+    load = table(pd.date_range("2024-01-01", periods=96, freq="h"))[["负荷"]]
+    days = load.resample("D").agg(["min", "max"])
+    assert own.upload("days", days)["columns"] == own.append("days", days.reset_index())["columns"]
+    assert list(own.rows("days")) == ["负荷_min", "负荷_max"]
+
+
+def test_a_daily_mean_does_not_replace_the_reading_at_midnight(own):
+    load = table(pd.date_range("2024-01-01", periods=96, freq="h"))[["负荷"]]
+    own.upload("town", load)
+    for days in (load.resample("D").mean().to_period(), load[:1].to_period("D").reset_index()):
+        with pytest.raises(InputError, match="periods of 'D'"):
+            own.append("town", days)
+    assert own.append("town", load.to_period("h"))["version"] == 2

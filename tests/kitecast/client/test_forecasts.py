@@ -1,4 +1,5 @@
 import warnings
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
@@ -47,6 +48,7 @@ def test_any_cut_of_a_frame_forecasts_the_steps_after_it_online_and_offline(site
         ("future_not_after_history", table[:60], table[:60]),
         ("off_grid", table[:60].resample("30min").ffill(), table),
         ("stray_date", pd.concat([table[:60], table[:1].shift(9999, freq="24h")]), table),
+        ("off_grid", table[:60], table.tz_localize(None).resample("D").mean().to_period()),
         ("bad_value", table[:60].assign(load="high"), table),
     ]:
         for predict in (offline.predict, lambda *tables: own.predict("site", *tables)):
@@ -115,3 +117,38 @@ def test_a_future_that_runs_past_a_forecast_from_stored_history_is_cut(site, own
     pd.testing.assert_frame_equal(forecast, own.predict("site", table[:120], table))
     with pytest.raises(InputError, match="future has '2025-04-06T05:00"):
         own.predict("site", future=table[126:], issued_at="end")
+
+
+def test_options_that_no_table_would_be_read_by_are_refused(site, own, tmp_path):
+    table = frame("2025-05-01", "2025-05-04")
+    own.upload("site", table[:60])
+    site.model(**TRAINED)
+    offline, ends = ModelFile(own.download("site", tmp_path)), table.shift(freq="h")
+    for ask in (
+        lambda **options: offline.predict(ends[:60], ends, **options),
+        lambda **options: own.predict("site", ends[:60], ends, **options),
+        lambda **options: own.predict("site", future=ends, issued_at="end", **options),
+    ):
+        with pytest.raises(InputError, match="`stamps` only applies to a file"):
+            ask(options={"stamps": "end"})
+    ends[:60].to_csv(file := tmp_path / "ends.csv")
+    with pytest.warns(KitecastWarning, match="ends of their intervals"):
+        assert own.predict("site", file, table, options={"stamps": "end"}).index.equals(table.index[60:66])
+
+
+def test_series_under_another_name_are_refused_with_the_remedy(site, own):
+    site.model(series=("a", "b"), **ALONE)
+    with pytest.raises(InputError, match="index level `series`"):
+        own.predict("site", pd.concat({"a": frame(), "b": frame() + 1}, names=["zone"]))
+
+
+def test_fields_mean_the_same_online_and_offline(site, own, tmp_path):
+    site.model(**ALONE)
+    offline, table = ModelFile(own.download("site", tmp_path)), frame()
+    fields = {"horizon": np.int64(2), "thresholds": table["load"].quantile([0.5])}
+    for history in (table, table[["load"]].reset_index().to_dict("list")):
+        pd.testing.assert_frame_equal(offline.predict(history, **fields), own.predict("site", history, **fields))
+    for wrong in ({"horizon": "3"}, {"horizon": 2**70}, {"max_staleness": timedelta(1)}, {"accept_scale": {"load"}}):
+        for predict in (offline.predict, lambda *tables, **fields: own.predict("site", *tables, **fields)):
+            with pytest.raises(InputError):
+                predict(table, table, **wrong)
