@@ -14,7 +14,7 @@ def say(message: str) -> None:
 
 
 def show_json(value: Any) -> None:
-    print(json.dumps(value, indent=2))
+    print(json.dumps(value, indent=2), flush=True)
 
 
 def show(result: Any, as_json: bool, *lines: str) -> None:

@@ -39,9 +39,9 @@ def predict(
     """
     if option and not (history or future):
         raise typer.BadParameter("It says how to read --history or --future. Name a file.", param_hint="--option")
-    fields = request_fields(field, horizon=horizon, day=day, issued_at=issued_at)
+    fields = request_fields(field, model=ref, horizon=horizon, day=day, issued_at=issued_at)
     with connected(url, key, as_json) as client:
-        reply = client.predict_json(ref, history, future, options=read_options(option), **fields)
+        reply = client.predict_json(fields.pop("model"), history, future, options=read_options(option), **fields)
         if output:
             output.write_bytes(_csv(reply))
         if as_json:

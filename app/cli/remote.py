@@ -1,6 +1,7 @@
 """What the commands that talk to a server share: their options, and how they end."""
 
 import json
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -29,6 +30,8 @@ Fields = Annotated[
     list[str] | None,
     typer.Option("--field", metavar="NAME=VALUE", help="Any other field of the request, as text or JSON. Repeatable."),
 ]
+ARGUMENTS = ("self", "name", "table", "ref", "history", "future", "options")
+"""Of the client's calls, which the commands fill in themselves."""
 
 
 class Exit(IntEnum):
@@ -55,6 +58,7 @@ def connected(url: str | None, key: str | None, as_json: bool) -> "Iterator[Clie
         with warnings.catch_warnings(action="always", category=KitecastWarning), Client(url, key) as client:
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
             yield client
+        sys.stdout.flush()  # At exit, a closed pipe or a full disk would be a Python error.
     except BrokenPipeError:
         raise
     except (errors.KitecastError, OSError) as error:
@@ -83,6 +87,8 @@ def _merged(pairs: list[tuple[str, Any]], named: dict[str, Any]) -> dict[str, An
     """With those of the command's own options that were given."""
     merged = {name: value for name, value in named.items() if value is not None}
     for name, value in pairs:
+        if name in ARGUMENTS:
+            raise typer.BadParameter(f"{name!r} cannot be given as NAME=VALUE. See --help.")
         if name in merged:
             raise typer.BadParameter(f'{name!r} is given twice. Write a list as JSON, such as ["a", "b"].')
         merged[name] = value

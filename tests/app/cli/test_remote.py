@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -146,3 +147,26 @@ def test_users_text_stays_text(capsys):
         assert "[red]:smile:" in text
         assert "负荷" in text
         assert text.replace("\n", "").isprintable()
+
+
+def test_a_pair_cannot_stand_in_for_an_argument(site):
+    rows().to_csv("a.csv", index=False)
+    site.upload(rows())
+    site.model()
+    run("upload", "town", "a.csv", "--option", "name=city", code=2)
+    run("predict", "other", "--field", "model=site", code=2)
+    run("predict", "site", "--field", "history=a.csv", code=2)
+    assert as_json("predict", "site", "--field", f"horizon={2**70}", code=3)["code"] == "invalid_request"
+    once = ["train", "site", "--target", "load", "--horizon", "6", "--no-wait", "--field", "idempotency_key=20250706"]
+    assert as_json(*once)["id"] == as_json(*once)["id"]
+
+
+def test_a_closed_pipe_ends_a_command_quietly(site, monkeypatch):
+    site.upload(rows())
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "wb") as pipe:
+        command = [sys.executable, "-c", "import app.cli; app.cli.main()", "datasets"]
+        ended = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, check=False)
+    assert (ended.returncode, ended.stderr) == (1, b"")
