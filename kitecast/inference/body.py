@@ -5,6 +5,7 @@ or with a fault, is left to orjson as a whole.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
@@ -78,11 +79,24 @@ def read_body(body: bytes) -> Any:
         with suppress(ValueError, RuntimeError):
             return _with_columns(body)
     try:
-        return orjson.loads(body)
+        fields = orjson.loads(body)
     except orjson.JSONDecodeError as error:
         raise InputError(
             "invalid_request", f"The body is not valid JSON: {error}. A missing value is null, not NaN."
         ) from None
+    for name in TABLES:
+        if type(fields) is dict and type(table := fields.get(name)) is dict and "timestamp" in table:
+            _refuse_twins(body, name, len(table))
+    return fields
+
+
+def _refuse_twins(body: bytes, table: str, distinct: int) -> None:
+    """orjson keeps the last of two equal keys. `_with_columns` gives up on such a body, as a list is left over."""
+    with suppress(ValueError, RuntimeError):
+        fields: Any = simdjson.Parser().parse(body)
+        if isinstance(written := fields[table], simdjson.Object) and len(written) > distinct:
+            [(column, _)] = Counter(iter(written)).most_common(1)
+            raise InputError("bad_table", f"{table} has two columns named {column!r:.80}. Send one.")
 
 
 def _with_columns(body: bytes) -> Json:

@@ -3,7 +3,7 @@ import random
 import orjson
 import pytest
 
-from kitecast.errors import KitecastError
+from kitecast.errors import InputError, KitecastError
 from kitecast.inference import Predictor
 from kitecast.inference import body as body_module
 from kitecast.inference.body import Column, read_body
@@ -66,7 +66,7 @@ def spoiled(request, rng):
     column = rng.choice(list(table))
     cells = table[column]
     at = rng.choice([0, -1, rng.randrange(len(cells))])
-    match rng.randrange(11):
+    match rng.randrange(10):
         case 0 | 1 | 2:
             cells[at] = rng.choice(ODD_CELLS)
         case 3:
@@ -83,11 +83,9 @@ def spoiled(request, rng):
             request[name] = rng.choice([by_position(table), rng.choice(ODD_CELLS)])
         case 8:
             request[rng.choice(["thresholds", "horizon", "model", "other"])] = rng.choice(ODD_CELLS)
-        case 9:
-            table["TWIN"] = cells[::-1]
     body = orjson.dumps(request, option=rng.choice([0, orjson.OPT_INDENT_2]))
     body = body.replace(b",", b", ") if rng.random() < 0.3 else body
-    return body.replace(b'"HERE"', rng.choice(ODD_TEXT)).replace(b"TWIN", column.encode())
+    return body.replace(b'"HERE"', rng.choice(ODD_TEXT))
 
 
 @pytest.mark.parametrize(
@@ -107,3 +105,12 @@ def test_any_body_gets_the_answer_that_plain_lists_get(fields, piece_bytes, monk
         outcomes.add(found := outcome(predictor, read_body, body))
         assert found == outcome(predictor, orjson.loads, body), body
     assert {bytes, tuple, str} == set(map(type, outcomes))
+
+
+@pytest.mark.parametrize("rows", [2, 500])
+@pytest.mark.parametrize("table", ["history", "future"])
+def test_a_column_that_is_named_twice_is_refused(table, rows):
+    body = orjson.dumps({table: {"timestamp": ["2025-01-01"] * rows, "load": [1] * rows, "twin": [2] * rows}})
+    assert list(read_body(body)[table]) == ["timestamp", "load", "twin"]
+    with pytest.raises(InputError, match=f"{table} has two columns named 'load'"):
+        read_body(body.replace(b"twin", b"load"))
