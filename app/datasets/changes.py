@@ -34,7 +34,7 @@ from kitecast.series.overview import overview_of
 from kitecast.series.quality import inspect
 from kitecast.series.read import Upload, read_file
 from kitecast.series.reader.context import Context
-from kitecast.series.readings import ISSUED, Outline
+from kitecast.series.readings import ISSUED, Outline, check_named
 from kitecast.series.resample import resample
 from kitecast.types import Json
 
@@ -59,10 +59,13 @@ def resample_dataset(database: Database, name: str, request: ResampleRequest) ->
         storage.check_name_is_free(session, request.name)
         version = find_version(session, name)
         source, units = load_rows(session, version), summarize(version).units
-    readings, findings = resample(source, Step.parse(request.step), request.rules, units, request.min_coverage)
+    step, joined = Step.parse(request.step), DatasetSettings(**version.settings).joined_steps
+    readings, findings = resample(source, step, request.rules, units, joined, request.min_coverage)
+    still_repeated = {column: own for column, own in joined.items() if Step.parse(own).mean_seconds > step.mean_seconds}
+    settings = DatasetSettings(units=units, joined_steps=still_repeated)
     change = Change(kind="resample", added=len(readings), findings=tuple(findings))
     rows = Upload(readings, units, ReadOptions(), findings)
-    return _start(database, request.name, rows, DatasetSettings(units=units), change, dry_run=False)
+    return _start(database, request.name, rows, settings, change, dry_run=False)
 
 
 def put_rows(database: Database, name: str, form: RowsForm, body: bytes, *, is_json: bool) -> DatasetChanged:
@@ -72,8 +75,7 @@ def put_rows(database: Database, name: str, form: RowsForm, body: bytes, *, is_j
     if is_json:
         rows = amend.read_json_rows(body, form.reading, outline, settings.read_as)
     else:
-        options = amend.options_for(form.reading, settings.options, outline)
-        rows = read_file(body, Context(options, outline, settings.read_as))
+        rows = amend.read_file_rows(body, form.reading, settings.options, outline, settings.read_as)
     change = Change(kind="rows", findings=tuple(rows.findings))
     return _lay_over(database, version, rows, change, new_columns=form.new_columns, dry_run=form.dry_run)
 
@@ -81,7 +83,7 @@ def put_rows(database: Database, name: str, form: RowsForm, body: bytes, *, is_j
 def put_forecasts(database: Database, name: str, cells: Json) -> ForecastsStored:
     with database.read() as session:
         seen = find_version(session, name)
-    rows = read_forecasts(cells, Outline(**seen.outline))
+    rows = read_forecasts(cells, Outline(**seen.outline), DatasetSettings(**seen.settings).read_as.missing)
     chunks = pack(rows, seen.outline["columns"])
     with database.write() as session:
         parent = lock_latest(session, name)
@@ -99,12 +101,13 @@ def join_onto(database: Database, name: str, form: JoinForm) -> DatasetChanged:
         base = load_readings(session, version)
         if form.file:
             options = form.reading.over(ReadOptions(timezone=base.grid.timezone))
-            other = read_file(form.file.file.read(), Context(options))
+            other, repeated = read_file(form.file.file.read(), Context(options)), {}
         else:
             if given := form.reading.model_dump(exclude_none=True):
                 raise InputError("invalid_request", f"{quoted(given)} only applies to a `file`. Leave it out.")
             stored = find_version(session, form.dataset or "")
             other = Upload(load_rows(session, stored), summarize(stored).units, ReadOptions(), [])
+            repeated = DatasetSettings(**stored.settings).joined_steps
     if not form.overwrite and (shared := [column for column in other.readings.columns if column in base.columns]):
         raise InputError(
             "name_taken", f"The dataset already has {quoted(shared)}. `rename` or `drop` it, or say `overwrite=true`."
@@ -112,7 +115,10 @@ def join_onto(database: Database, name: str, form: JoinForm) -> DatasetChanged:
     readings, findings = join(base, other.readings)
     change = Change(kind="join", findings=(*other.findings, *findings))
     rows = replace(other, readings=readings)
-    return _lay_over(database, version, rows, change, new_columns=True, dry_run=form.dry_run)
+    own_step = other.readings.grid.step
+    joined = {} if own_step == base.grid.step else dict.fromkeys(readings.columns, str(own_step))
+    joined |= repeated
+    return _lay_over(database, version, rows, change, new_columns=True, dry_run=form.dry_run, joined_steps=joined)
 
 
 def change_columns(database: Database, name: str, request: ColumnsRequest) -> DatasetColumnsChanged:
@@ -121,10 +127,7 @@ def change_columns(database: Database, name: str, request: ColumnsRequest) -> Da
         before, settings = Outline(**parent.outline), DatasetSettings(**parent.settings)
         outline = before.renamed(request.rename)
         names = dict(zip(before.columns, outline.columns, strict=True))
-        if unknown := [column for column in request.units if column not in (*names, *outline.columns)]:
-            raise InputError(
-                "unknown_column", f"`units` names {quoted(unknown)}, not one of {quoted(outline.columns)}."
-            )
+        check_named("units", [column for column in request.units if column not in names], outline.columns)
         units: dict[str, str | None] = {names[column]: unit for column, unit in settings.units.items()}
         units |= {
             column if column in outline.columns else names[column]: unit for column, unit in request.units.items()
@@ -134,6 +137,7 @@ def change_columns(database: Database, name: str, request: ColumnsRequest) -> Da
         update = {
             "options": settings.options.model_copy(update={"rename": in_files or None}),
             "units": {column: unit for column, unit in units.items() if unit},
+            "joined_steps": {names[column]: step for column, step in settings.joined_steps.items()},
             "station": station.renamed(settings, before, names),
         }
         settings, findings = station.with_station(settings.model_copy(update=update), request, outline), []
@@ -157,7 +161,14 @@ def _start(
 
 
 def _lay_over(
-    database: Database, seen: DatasetVersion, rows: Upload, change: Change, *, new_columns: bool, dry_run: bool
+    database: Database,
+    seen: DatasetVersion,
+    rows: Upload,
+    change: Change,
+    *,
+    new_columns: bool,
+    dry_run: bool,
+    joined_steps: dict[str, str] | None = None,
 ) -> DatasetChanged:
     """The rows were read for the version `seen`. Others may have been added since."""
     name, readings = seen.dataset.name, rows.readings
@@ -171,7 +182,10 @@ def _lay_over(
         nearby = nearby.of_series(readings.outline.series) if before.series else nearby
         added, findings = amend.compare(readings, nearby, before)
         outline = before.including(readings.outline, added)
-        settings = settings.model_copy(update={"units": amend.merge_units(settings.units, rows.units, readings)})
+        units, joined = amend.merge_units(settings.units, rows.units, readings), settings.joined_steps
+        if joined_steps is not None:
+            joined = {column: step for column, step in joined.items() if column not in readings.columns} | joined_steps
+        settings = settings.model_copy(update={"units": units, "joined_steps": joined})
         findings += station.check_rows(settings, outline, readings, nearby)
         counts = {"added": added, "updated": len(readings) - added, "findings": (*change.findings, *findings)}
         change = change.model_copy(update=counts)

@@ -33,6 +33,8 @@ class DatasetSettings(Record):
     read_as: ReadOptions = ReadOptions()
     """How the first file was read, guesses included."""
     units: dict[str, str] = Field(default_factory=dict)
+    joined_steps: dict[str, str] = Field(default_factory=dict)
+    """The own step of each column that a join repeated over shorter ones."""
     station: StationSettings | None = None
 
 

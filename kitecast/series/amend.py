@@ -8,7 +8,7 @@ from kitecast.series.findings import Finding, quoted, spans_of
 from kitecast.series.options import ReadOptions
 from kitecast.series.plausibility import WINDOW
 from kitecast.series.quality import inspect
-from kitecast.series.read import Upload, read_cells
+from kitecast.series.read import Upload, read_cells, read_file
 from kitecast.series.reader.cells import is_filled, matches, to_floats
 from kitecast.series.reader.context import Context
 from kitecast.series.reader.formats.json_table import json_cells
@@ -17,14 +17,33 @@ from kitecast.series.readings import SERIES, TIME, Outline, Readings, key_ranks
 CONTEXT_STEPS = 2 * WINDOW
 
 
-def options_for(given: ReadOptions, inherited: ReadOptions, dataset: Outline) -> ReadOptions:
-    """For a file to append. Its `timezone` can only say how the stamps are written: the dataset's is settled."""
+def read_file_rows(
+    data: bytes, given: ReadOptions, inherited: ReadOptions, dataset: Outline, precedent: ReadOptions
+) -> Upload:
+    """`inherited` are the options of the dataset's first file, and `precedent` is how that was read."""
+    rows = read_file(data, Context(_options_for(given, inherited, dataset), dataset, precedent))
+    columns, side = rows.read_as.time_columns or [], rows.read_as.stamps
+    # A column under our own name is likely an export, with starts. Any other is likely the first file's, renamed.
+    likely = "start" if columns == [TIME] else "end"
+    is_open = precedent.stamps == "end" and columns != precedent.time_columns and not given.stamps
+    if is_open and side not in (None, likely):
+        raise InputError(
+            "ambiguous_stamps",
+            f"The dataset's first file had the ends of intervals in {quoted(precedent.time_columns or ())}, but this "
+            f"one has its times in {quoted(columns)}. Give `stamps`: end, or start as in exported rows.",
+        )
+    return rows
+
+
+def _options_for(given: ReadOptions, inherited: ReadOptions, dataset: Outline) -> ReadOptions:
+    """A later file's `timezone` can only say how its stamps are written: the dataset's is settled."""
     if given.step not in (None, dataset.step):
         raise InputError("bad_step", f"`step` is {given.step}, but the dataset's is {dataset.step}. Resample the rows.")
     zone = given.file_timezone or given.timezone
     if zone and not dataset.timezone and zone != inherited.timezone and not dataset.grid.step.is_dated:
         raise InputError("bad_timestamp", f"The dataset keeps wall-clock time, so {zone} cannot apply. Leave it out.")
-    options = given.over(inherited.model_copy(update={"units": None}))
+    # The first file's decimal mark is only a precedent: it settles 1,234, but must not turn 2.5 into a missing value.
+    options = given.over(inherited.model_copy(update={"units": None, "decimal": None}))
     return options.model_copy(update={"file_timezone": zone}) if zone not in (None, dataset.timezone) else options
 
 

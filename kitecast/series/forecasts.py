@@ -9,11 +9,12 @@ from kitecast.errors import InputError
 from kitecast.inference.table import Table
 from kitecast.series.findings import quoted
 from kitecast.series.issues import Issues
+from kitecast.series.reader.sentinels import USUAL, find_sentinels
 from kitecast.series.readings import ISSUED, KEYS, SERIES, TIME, Outline, Readings
 from kitecast.types import Json
 
 
-def read_forecasts(cells: Json, dataset: Outline) -> Readings:
+def read_forecasts(cells: Json, dataset: Outline, missing: list[str] | None) -> Readings:
     """From JSON columns. `issued_at` is one stamp for all rows, or a column."""
     grid, stamps = dataset.grid, cells.get(TIME)
     if isinstance(cells.get(ISSUED), str) and isinstance(stamps, list):
@@ -27,7 +28,12 @@ def read_forecasts(cells: Json, dataset: Outline) -> Readings:
         )
     table = Table("forecasts", cells, [ISSUED, *columns], {name: code for code, name in enumerate(dataset.series)})
     keys = {ISSUED: list(map(str, table.cells[ISSUED]))} | ({SERIES: table.cells[SERIES]} if dataset.series else {})
-    frame = pd.DataFrame(keys | {name: table.numbers(name) for name in columns})
+    values = {name: table.numbers(name) for name in columns}
+    for name, is_code in find_sentinels(values, missing or list(map(str, USUAL))).items():
+        if is_code.any():
+            code = values[name][is_code][0]
+            raise InputError("bad_value", f"Column {name!r} has {code:g}, a code for a missing value. Send null.")
+    frame = pd.DataFrame(keys | values)
     times, issued = np.empty((2, len(frame)), "M8[s]")
     # One issue and series at a time, since a local hour that comes twice among them is one that the clocks repeat.
     for rows in frame.groupby(list(keys)).indices.values():

@@ -4,6 +4,7 @@ import numpy as np
 
 from kitecast.errors import InputError
 from kitecast.series.findings import MOST_SPANS, Finding, quoted, runs, spans_of
+from kitecast.series.grid import Grid, Step
 from kitecast.series.readings import SERIES, TIME, Readings
 from kitecast.series.resample import divides, periods_of
 
@@ -13,7 +14,8 @@ def join(base: Readings, other: Readings) -> tuple[Readings, list[Finding]]:
     _check(base, other)
     keys = base.frame[base.keys]
     periods = periods_of(base.times, base.grid, other.grid, anchor=other.times[0])
-    if not other.grid.step.is_dated and (periods[0] - base.times[0]).astype(np.int64) % base.grid.step.seconds:
+    is_same_axis = base.grid.step.is_dated or not other.grid.step.is_dated
+    if is_same_axis and base.grid.is_off(base.times[0], other.times[:1]).any():
         example = other.grid.format(other.times[:1])[0]
         raise InputError("off_grid", f"The steps to join, such as {example}, do not start where the dataset's do.")
     joined = keys.assign(**{TIME: periods}).merge(other.frame.assign(**{"": True}), "left", other.keys)
@@ -48,8 +50,21 @@ def _check(base: Readings, other: Readings) -> None:
             f"The dataset's zone is {fine.timezone} and that of the rows to join is {coarse.timezone}. Wall-clock "
             "times cannot be matched with instants: upload both with a `timezone`, or neither.",
         )
+    if coarse.step.is_dated and not _share_days(base, coarse.timezone):
+        raise InputError(
+            "timezone_needed",
+            f"The rows to join cover the days of {coarse.timezone}, which begin at another time than the dataset's in "
+            f"{fine.timezone}. Upload them with `timezone={fine.timezone}`, and resample them after that.",
+        )
     if SERIES in other.frame and SERIES not in base.frame:
         raise InputError(
             "unknown_series",
             f"The rows to join have the series {quoted(other.outline.series)}, but the dataset is a single series.",
         )
+
+
+def _share_days(base: Readings, zone: str | None) -> bool:
+    if not (zone and base.grid.timezone):
+        return True
+    theirs, ours = (Grid(Step(1), name).local(base.times) for name in (zone, base.grid.timezone))
+    return np.array_equal(theirs, ours)

@@ -37,21 +37,25 @@ def resample(
     step: Step,
     rules: Mapping[str, Rule],
     units: Mapping[str, str],
+    joined_steps: Mapping[str, str],
     least_coverage: float | None = None,
 ) -> tuple[Readings, list[Finding]]:
+    """`joined_steps` has the own step of each column that a join repeated over shorter ones."""
     grid = Grid(step, readings.grid.timezone)
     _check(readings, step, rules)
     chosen = {
-        name: rules.get(name) or _usual_rule(name, units.get(name, ""), readings, step) for name in readings.columns
+        name: rules.get(name) or _usual_rule(name, units.get(name, ""), joined_steps.get(name), readings, step)
+        for name in readings.columns
     }
-    frame = readings.frame.assign(**{TIME: periods_of(readings.times, readings.grid, grid)})
+    anchor = _anchor(readings, step)
+    frame = readings.frame.assign(**{TIME: periods_of(readings.times, readings.grid, grid, anchor)})
     groups = frame.groupby(readings.keys)
     result = groups.agg({name: _mean_direction if rule == "direction" else rule for name, rule in chosen.items()})
     result, counts = result.reset_index(), groups.count().reset_index()
     times = result[TIME].to_numpy("M8[s]")
     if grid.is_zoned and (np.diff(times).astype(np.int64) % step.seconds).any():
         raise InputError("bad_step", f"Clock changes in {grid.timezone} make {step} periods uneven. Use PT1H or P1D.")
-    expected = _steps_in(times, readings, grid)
+    expected = _steps_in(times, readings, grid, anchor)
 
     findings = []
     if guessed := [(name, rule) for name, rule in chosen.items() if name not in rules]:
@@ -77,7 +81,7 @@ def periods_of(times: Times, fine: Grid, coarse: Grid, anchor: np.datetime64 | N
     if coarse.is_zoned and anchor is None:
         return np.asarray(times - (local - FIRST_MONDAY) % np.timedelta64(step.seconds, "s"))
     on_axis = times if coarse.is_zoned else local
-    start = anchor if anchor is not None else np.datetime64("1970", "s") if step.months else FIRST_MONDAY
+    start = _round_start(step) if anchor is None else anchor
     steps = Grid(step).steps_between(start, on_axis)
     return np.asarray(coarse.times(start, int(np.ptp(steps)) + 1, int(steps.min()))[steps - steps.min()])
 
@@ -88,6 +92,16 @@ def divides(fine: Step, coarse: Step) -> bool:
     return (coarse.seconds or DAY_S) % fine.seconds == 0
 
 
+def _round_start(step: Step) -> np.datetime64:
+    return np.datetime64("1970", "s") if step.months else FIRST_MONDAY
+
+
+def _anchor(readings: Readings, step: Step) -> np.datetime64 | None:
+    """The first time, if round periods would cut through the steps: weeks from Sunday, or seasons from December."""
+    grid, first = readings.grid, readings.times[:1]
+    return first[0] if grid.step.is_dated and grid.is_off(_round_start(step), first).any() else None
+
+
 def _check(readings: Readings, step: Step, rules: Mapping[str, Rule]) -> None:
     if not divides(readings.grid.step, step):
         raise InputError("bad_step", f"`step` is {step}, which is not a whole number of {readings.grid.step} steps.")
@@ -96,20 +110,20 @@ def _check(readings: Readings, step: Step, rules: Mapping[str, Rule]) -> None:
         raise InputError("bad_rule", f"Column {wrong[0]!r} holds text, so its rule can only be first or last.")
 
 
-def _usual_rule(name: str, unit: str, readings: Readings, step: Step) -> Rule:
+def _usual_rule(name: str, unit: str, joined_step: str | None, readings: Readings, step: Step) -> Rule:
     if name in readings.text_columns:
         return "first"
     named = (rule for rule, pattern in RULES_BY_NAME.items() if re.search(pattern, words_of(name)))
     rule: Rule = "sum" if re.fullmatch(SUMMED_UNITS, unit) else next(named, "mean")
     if rule == "sum" and re.search(RATE, f"{name} {unit}".replace("_", " ")):
         return "mean"
-    if rule != "sum" or not _repeats_daily(name, readings):
+    if rule != "sum" or not (own := joined_step or ("P1D" if _repeats_daily(name, readings) else None)):
         return rule
-    if step.mean_seconds <= DAY_S:
-        return "mean"  # A daily total that was joined onto each of the day's rows.
+    if step.mean_seconds <= Step.parse(own).mean_seconds:
+        return "mean"  # A total that stands on each of its step's rows.
     raise InputError(
         "rule_needed",
-        f"Column {name!r} is the same all through each day, so a sum would multiply a daily total. Resample to P1D "
+        f"Column {name!r} repeats one value all through each {own}, so a sum would multiply it. Resample to {own} "
         "first, or name it in `rules`.",
     )
 
@@ -126,10 +140,10 @@ def _repeats_daily(name: str, readings: Readings) -> bool:
     return by_day["max"].nunique() > 1 and bool((by_day["min"] == by_day["max"]).all())
 
 
-def _steps_in(periods: Times, readings: Readings, coarse: Grid) -> Ints:
+def _steps_in(periods: Times, readings: Readings, coarse: Grid, anchor: np.datetime64 | None) -> Ints:
     """How many readings each period would hold if none were missing: 23, 24 or 25 hours in a day."""
     fine, times = readings.grid, readings.times
     margin = int(1.2 * coarse.step.mean_seconds / fine.step.mean_seconds) + 2
     axis = fine.times(times[0], int(fine.steps_between(times[0], times[-1])) + 1 + 2 * margin, -margin)
-    every_period, counts = np.unique(periods_of(axis, fine, coarse), return_counts=True)
+    every_period, counts = np.unique(periods_of(axis, fine, coarse, anchor), return_counts=True)
     return counts[np.searchsorted(every_period, periods)]

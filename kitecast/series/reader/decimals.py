@@ -18,10 +18,14 @@ EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
 def decimal_marks(texts: dict[str, pa.Array], context: Context) -> dict[str, Mark]:
     """A column's own cells decide. Where they all read like 1,234 the rest of the file does."""
-    if context.options.decimal:
-        return dict.fromkeys(texts, context.options.decimal)
-    is_semicolon_file = context.decided.get("separator") in (";", "tab")
     with_commas = {name for name, text in texts.items() if pc.any(pc.match_substring(text, ",")).as_py()}
+    if given := context.options.decimal:
+        # A workbook's real numbers arrive with a point, whichever mark the spreadsheet shows.
+        typed = texts.keys() - with_commas if "sheet" in context.decided else ()
+        return {
+            name: "." if name in typed and _shows_decimal(text, ".").any() else given for name, text in texts.items()
+        }
+    is_semicolon_file = context.decided.get("separator") in (";", "tab")
     if not with_commas and not is_semicolon_file and context.precedent.decimal != ",":
         context.decide(decimal=".")
         return {}
@@ -70,9 +74,18 @@ def _own_mark(name: str, text: pa.Array) -> Mark | None:
 def _likely_mark(name: str, text: pa.Array, example: str, usual: Mark | None, context: Context) -> Mark:
     written: Mark = "." if "." in example else ","
     separator = context.decided.get("separator")
-    if written == "." and (separator in (",", None) or "sheet" in context.decided):
+    if written == "." and (separator is None or "sheet" in context.decided):
         return "."
-    if known := usual or (context.precedent.separator == separator and context.precedent.decimal):
+    first = context.precedent
+    is_like_first = first.separator == separator and bool(first.sheet) == ("sheet" in context.decided)
+    if written == "." and separator == ",":
+        # Here decimal commas need quotes and are rare, so only a first file with the same time columns settles it.
+        if usual != "." and is_like_first and first.decimal and first.time_columns == context.decided["time_columns"]:
+            return first.decimal
+        if usual != ",":
+            return "."
+        raise _ambiguous(example, name)
+    if known := usual or (is_like_first and first.decimal):
         return known
     # Beside 987, which has no mark, 1,234 is over a thousand. Beside 100, 99,125 need not be.
     spans_a_thousand = matches(text, r"^[-+]?[1-9]\d\d$").any() and matches(text, r"^[-+]?\d[.,]\d{3}$").any()
@@ -80,7 +93,11 @@ def _likely_mark(name: str, text: pa.Array, example: str, usual: Mark | None, co
         return "," if written == "." else "."
     if (written == "." and separator != ";") or context.read_as.date_order == "mdy":
         return "."
-    raise InputError(
+    raise _ambiguous(example, name)
+
+
+def _ambiguous(example: str, name: str) -> InputError:
+    return InputError(
         "ambiguous_numbers",
         f"{example!r} in column {name!r} may be {example.replace(',', '.')} or {re.sub('[.,]', '', example)}, and no "
         "other number settles it. Give `decimal`: '.' or ','.",

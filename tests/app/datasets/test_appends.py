@@ -85,7 +85,7 @@ def test_a_file_inherits_how_the_first_was_read_and_json_does_not(api):
     ok(api.append_file("Datum;Zeit;Last\n01.04.2024;01:00;1.002\n"))
     ok(api.append(timestamp=["2024-04-01T01:00"], Last=[1.003]))
     ok(api.append_file("timestamp,Last\n2024-04-01T02:00:00+02:00,1.004\n"))
-    ok(api.append_file("time,Last\n2024-04-01 01:00,5\n", timezone="UTC"))
+    ok(api.append_file("time,Last\n2024-04-01 01:00,5\n", timezone="UTC", stamps="start"))
     assert [stamp[8:13] for stamp in api.rows()["timestamp"]] == ["31T22", "31T23", "01T00", "01T01", "01T02", "01T03"]
     assert api.rows()["Last"] == [1000.5, 1001.5, 1002, 1.003, 1.004, 5]
 

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.desk import rows, stamp
 from tests.support.jobs import ok, refusal
 
@@ -35,3 +37,10 @@ def test_bad_forecasts_are_refused(site, client):
     ]:
         assert refusal(client.patch(PATH, json=ISSUE | change)) == (422, code)
     assert ok(client.get("/datasets/site"))["version"] == 1
+
+
+@pytest.mark.parametrize(("options", "code"), [({}, -999), ({"missing": "-1"}, -1)])
+def test_a_code_for_a_missing_value_is_not_stored_as_a_forecast(api, client, options, code):
+    api.upload("date,temp\n2024-03-13,7\n2024-03-14,8\n", **options)
+    issue = {"issued_at": "2024-03-14T08:00", "timestamp": ["2024-03-15", "2024-03-16"], "temp": [9, code]}
+    assert refusal(client.patch("/datasets/town/forecasts", json=issue)) == (422, "bad_value")

@@ -116,3 +116,55 @@ def test_wind_from_either_side_of_north_is_northerly(api):
     api.upload(hourly(last="2024-10-26 23:00", wind_direction=[350, 20] * 12), timezone=ZONE)
     ok(api.resample("P1D"))
     assert api.rows("coarse")["wind_direction"] == [5]
+
+
+def test_a_joined_hourly_total_is_not_multiplied(api, client):
+    api.upload(pd.DataFrame({"time": pd.date_range("2024-03-13", periods=96, freq="15min"), "load": 1}))
+    api.join(pd.DataFrame({"time": pd.date_range("2024-03-13", periods=24, freq="h"), "x": [0, 1, 2] * 8}))
+    ok(client.patch("/datasets/town", json={"rename": {"x": "rain"}}))
+    assert refusal(api.resample("P1D")) == (422, "rule_needed")
+    for source, name, step in (("town", "halves", "PT30M"), ("halves", "hours", "PT1H"), ("hours", "days", "P1D")):
+        ok(client.post(f"/datasets/{source}/resample", json={"name": name, "step": step}))
+    assert api.rows("days")["rain"] == [24]
+
+
+def test_a_joined_monthly_total_is_not_multiplied(api):
+    api.upload(pd.DataFrame({"date": pd.date_range("2024-01-01", "2024-02-29"), "flow": 1}))
+    api.join("month,rain\n2024-01,50\n2024-02,70\n")
+    ok(api.resample("P1M"))
+    assert api.rows("coarse")["rain"] == [50, 70]
+
+
+@pytest.mark.parametrize(("zone", "status"), [("UTC", 422), ("Europe/Paris", 200)])
+def test_the_days_of_another_zone_are_not_laid_on_the_sites(api, client, zone, status):
+    api.upload(hourly(), timezone=ZONE)
+    api.upload(hourly(zone=zone).rename(columns={"load": "temp"}), name="weather", timezone=zone)
+    ok(client.post("/datasets/weather/resample", json={"name": "daily", "step": "P1D"}))
+    assert client.post("/datasets/town/join", data={"dataset": "daily"}).status_code == status
+
+
+def weeks(first, **columns):
+    return pd.DataFrame({"date": pd.date_range(first, periods=4, freq="7D"), **columns})
+
+
+def test_weeks_from_monday_are_not_joined_to_weeks_from_sunday(api):
+    api.upload(weeks("2024-01-07", load=1))
+    assert refusal(api.join(weeks("2024-01-01", temp=2))) == (422, "off_grid")
+
+
+def test_weeks_from_sunday_are_resampled_whole(api):
+    api.upload(weeks("2024-01-07", rain=[1, 2, 4, 8]))
+    ok(api.resample("P14D"))
+    assert api.rows("coarse") == {"timestamp": ["2024-01-07", "2024-01-21"], "rain": [3, 12]}
+
+
+@pytest.mark.parametrize("zone", [ZONE, "America/Santiago", "America/Havana", "Australia/Lord_Howe", "Asia/Kathmandu"])
+def test_a_year_is_resampled_and_joined_back_as_pandas_would(api, client, zone):
+    times = pd.date_range("2024-01-01", "2025-01-01", freq="30min", tz=zone, inclusive="left")
+    energy = pd.Series(range(len(times)), times, name="energy")
+    days = energy.groupby(times.date)
+    ok(api.upload(energy.rename_axis("time").reset_index(), timezone=zone))
+    ok(api.resample("P1D"))
+    assert api.rows("coarse")["energy"] == days.sum().tolist()
+    ok(client.post("/datasets/town/join", data={"dataset": "coarse", "overwrite": True}))
+    assert api.rows(limit=20_000)["energy"] == days.transform("sum").tolist()

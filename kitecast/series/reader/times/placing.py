@@ -14,7 +14,7 @@ from kitecast.series.reader.times.named_zones import check_heading
 from kitecast.series.reader.times.stamps import Stamps
 from kitecast.series.reader.times.steps import infer_step
 from kitecast.series.reader.times.whole_days import place_on_dates
-from kitecast.series.reader.times.zones import site_zone, written_zone, zone_for_offsets
+from kitecast.series.reader.times.zones import fixed_zone, site_zone, written_zone, zone_for_offsets
 from kitecast.types import Ints, Mask, Times
 
 
@@ -54,7 +54,11 @@ def place(rows: Rows, context: Context) -> tuple[Grid, Times]:
         )
     zone = zone or zone_for_offsets(as_utc[has_offset], offsets[has_offset], context)
     times = as_utc - lag
-    if not has_offset.all():
+    if has_offset.all():
+        if (fixed := fixed_zone(offsets)) and (Grid(step, zone).local(as_utc) != wall).any():
+            context.decide(file_timezone=context.options.file_timezone or fixed)
+    else:
+        _check_zone_is_known(zone, context)
         local = np.flatnonzero(~has_offset)
         times[local] = localize_stamps(
             rows.stamps.take(local), rows.series[local], lag, written_zone(context) or zone, context
@@ -65,6 +69,16 @@ def place(rows: Rows, context: Context) -> tuple[Grid, Times]:
         if skipped.any():
             return _as_wall_clock(wall - lag, skipped, rows, Grid(step, zone), context)
     return Grid(step, zone), times
+
+
+def _check_zone_is_known(zone: str, context: Context) -> None:
+    """A spreadsheet drops the offsets of stamps, and a later file may lack the line that said UTC."""
+    if (first := context.precedent.file_timezone) and not context.options.file_timezone:
+        raise InputError(
+            "timezone_needed",
+            f"The dataset's first file was in {first}, but these stamps do not say their zone. Give `file_timezone`: "
+            f"{first}, or {zone} if they are local.",
+        )
 
 
 def _are_ends(stamps: Stamps, step: Step, context: Context) -> bool:

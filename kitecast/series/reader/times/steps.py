@@ -55,6 +55,8 @@ def snap(times: Times, grid: Grid, context: Context) -> tuple[Times, Ints]:
         if not is_jitter and not context.options.step:
             finest = Step(int(np.gcd.reduce(np.append(moves[moved], size)))) if not grid.step.months else Step(months=1)
             raise _off_grid(grid.format(times[[worst]])[0], moved.size, grid.step, finest, context)
+        if context.dataset and not is_jitter and not context.options.duplicates:
+            _check_not_finer(times, grid.step)
         spans = spans_of(grid, times[moved], times[moved])
         detail = f"Stamps off the {grid.step} grid, the first at {spans[0]}, were moved to the nearest step."
         context.report("moved_to_grid", detail, count=moved.size, spans=spans)
@@ -72,6 +74,17 @@ def stray_time(times: Times, context: Context) -> int | None:
         if (is_far := np.diff(distances.astype(np.int64), prepend=0) > STRAY_GAP_S).any():
             return int((beyond == distances[is_far][-1]).argmax())
     return None
+
+
+def _check_not_finer(times: Times, step: Step) -> None:
+    """Otherwise one of several readings would replace the value of a whole step."""
+    gaps = np.diff(distinct_times(times)).astype(np.int64)
+    if len(gaps) > 1 and np.median(gaps) <= step.mean_seconds / 2:
+        raise InputError(
+            "off_grid",
+            f"The step is {step}, but these rows are {infer_step(times)} apart. Resample them or, to keep the one "
+            "nearest to each step, give `duplicates`.",
+        )
 
 
 def _bulk(ordered: Times) -> Times:

@@ -46,15 +46,21 @@ def localize(
     return np.asarray(utc)
 
 
+def fixed_zone(offsets: Floats) -> str | None:
+    """The zone without clock changes that has all these offsets, if there is one."""
+    if (offsets != offsets[0]).any() or offsets[0] % 3600:
+        return None
+    name = f"Etc/GMT{-int(offsets[0]) // 3600:+d}" if offsets[0] else "UTC"
+    return name if name in zone_names() else None
+
+
 def zone_for_offsets(utc: Times, offsets: Floats, context: Context) -> str:
     """A zone whose clocks show these offsets at these times."""
     order = np.argsort(utc, kind="stable")
     seconds, offsets = utc[order].astype(np.int64), offsets[order]
     changes = np.flatnonzero(np.diff(offsets))
-    if not changes.size and offsets[0] % 3600 == 0:
-        fixed = f"Etc/GMT{-int(offsets[0]) // 3600:+d}" if offsets[0] else "UTC"
-        if fixed in zone_names():
-            return _assumed(fixed, context)
+    if fixed := fixed_zone(offsets):
+        return _assumed(fixed, context)
     telling = np.concatenate([changes[:200], changes[:200] + 1, np.linspace(0, len(utc) - 1, 50).astype(np.int64)])
     for name in (*LIKELIEST_ZONES, *sorted(zone_names())):
         zone = ZoneInfo(name)
