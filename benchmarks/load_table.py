@@ -9,8 +9,6 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-import torch
-
 from kitecast.jobs.local import run_job
 from kitecast.jobs.spec import JobSpec
 from kitecast.series.panel import Panel
@@ -49,7 +47,6 @@ def source_job(test_days: int, **fields: object) -> JobSpec:
 
 
 def row(data: Path, test_days: int, candidate: dict) -> str:
-    torch.set_num_threads(1)
     panel, started = source_rows(data), time.perf_counter()
     result = run_job(source_job(test_days, type="compare", candidates=[candidate]), panel).result
     (scores,), search = result["table"], result["candidates"][candidate["name"]]["search"]

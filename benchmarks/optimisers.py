@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 
 from kitecast.jobs.local import run_job
 from kitecast.jobs.spec import JobSpec
@@ -43,7 +42,6 @@ TASKS = {
 
 
 def ratios(data: Path, task: str, seed: int) -> list[dict]:
-    torch.set_num_threads(1)
     file, rows, job = TASKS[task]
     panel, found = read_panel(data / file).until(rows), []
     for algorithm in OPTIMISERS:

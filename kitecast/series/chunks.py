@@ -5,6 +5,7 @@ it sets. That field is named for the column's position in the dataset (`c0`, `c1
 """
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,7 @@ from kitecast.series.readings import ISSUED, KEYS, SERIES, TIME, Outline, Readin
 KEY_TYPES = {TIME: pa.timestamp("s"), SERIES: pa.large_string(), ISSUED: pa.timestamp("s")}
 CHUNK_ROWS = 16_384
 """A correction reads the chunks that it overlaps, so their size bounds its cost."""
+THREADED_BYTES = 2**22
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ def pack(readings: Readings, columns: Sequence[str]) -> list[Chunk]:
 def unpack(chunks: Sequence[bytes], outline: Outline) -> Readings:
     """Given oldest first. Each value comes from the newest chunk that has both its row and its column."""
     fields = [_field(position) for position in range(len(outline.columns))]
-    tables = [pq.ParquetFile(pa.BufferReader(chunk)).read([*KEYS, *fields], use_threads=False) for chunk in chunks]
+    tables = _read(chunks, [*KEYS, *fields])
     stacked = pa.concat_tables([_empty(outline), *tables], promote_options="permissive")
     keys = {name: stacked[name].cast(kind) for name, kind in KEY_TYPES.items() if name in stacked.column_names}
     columns = keys | {field: stacked[field] for field in fields}
@@ -54,6 +56,16 @@ def unpack(chunks: Sequence[bytes], outline: Outline) -> Readings:
             np.maximum.at(newest, ranks[is_set], np.flatnonzero(is_set))
             columns[field] = column.take(pa.array(newest, mask=newest < 0))
     return Readings(outline.grid, pa.table(list(columns.values()), [*keys, *outline.columns]).to_pandas())
+
+
+def _read(chunks: Sequence[bytes], fields: list[str]) -> list[pa.Table]:
+    def read(chunk: bytes) -> pa.Table:
+        return pq.ParquetFile(pa.BufferReader(chunk)).read(fields, use_threads=False)
+
+    if sum(map(len, chunks)) < THREADED_BYTES:
+        return list(map(read, chunks))
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(read, chunks))
 
 
 def _field(position: int) -> str:

@@ -19,6 +19,7 @@ def readings(hours, **columns):
 @pytest.mark.parametrize("seed", range(5))
 def test_each_cell_comes_from_the_last_change_that_named_it(seed, monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_ROWS", 4)
+    monkeypatch.setattr(chunks, "THREADED_BYTES", seed % 2 * 2**30)
     random, stored, cells, outline = np.random.default_rng(seed), [], {}, None
     for _ in range(12):
         keys = sorted({(int(random.integers(8)), str(random.choice(["a", "b"]))) for _ in range(6)})
