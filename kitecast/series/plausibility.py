@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from kitecast.series.faults import FEWEST_READINGS
+from kitecast.series.readings import is_new
 from kitecast.types import Floats, Mask
 
 WATER = r"\brain|precip|prcp|prectot|snow|discharge|runoff|streamflow|降[水雨]|雨量|流量"
@@ -57,11 +58,6 @@ def _quantiles(seen: Floats, *levels: float) -> list[float]:
     """The nearest readings. On each of a thousand short series, `np.quantile` spends ten times as long on itself."""
     ranks = [round(level * (len(seen) - 1)) for level in levels]
     return list(np.partition(seen, ranks)[ranks].tolist())
-
-
-def is_new(values: Floats) -> Mask:
-    """The readings that differ from the one before."""
-    return np.concatenate([[True], values[1:] != values[:-1]])
 
 
 def unit_jumps(words: str, values: Floats) -> Mask:

@@ -8,8 +8,8 @@ import numpy as np
 
 from kitecast.series.faults import FaultLimits
 from kitecast.series.findings import MOST_SPANS, Finding, Span, runs, spans_of
-from kitecast.series.plausibility import impossible, is_new, is_spiky, unit_jumps
-from kitecast.series.readings import Readings
+from kitecast.series.plausibility import impossible, is_spiky, unit_jumps
+from kitecast.series.readings import Readings, is_new
 from kitecast.series.vocabulary import words_of
 from kitecast.types import Floats, Ints, Mask
 

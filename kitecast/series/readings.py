@@ -174,9 +174,14 @@ def key_ranks(keys: pd.DataFrame) -> Ints:
     return _ranks(combined)
 
 
+def is_new(values: np.ndarray) -> Mask:
+    """The first value, and those that differ from the one before."""
+    return np.concatenate([np.ones_like(values[:1], bool), values[1:] != values[:-1]])
+
+
 def _ranks(values: np.ndarray) -> Ints:
     if (values[1:] >= values[:-1]).all():  # As rows nearly always are.
-        return np.cumsum(np.concatenate([np.zeros_like(values[:1], bool), values[1:] != values[:-1]]))
+        return np.cumsum(is_new(values)) - 1
     return np.unique(values, return_index=True, return_inverse=True)[2]  # The index brings a sort that uses runs.
 
 
