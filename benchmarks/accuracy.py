@@ -8,7 +8,7 @@ import pandas as pd
 
 from benchmarks.harness import arguments, server
 from kitecast import Client
-from kitecast.training.metrics import scores
+from kitecast.evaluation.metrics import scores
 
 LEVELS = [tenth / 10 for tenth in range(1, 10)]
 

@@ -10,14 +10,14 @@ import pandas as pd
 import torch
 
 from benchmarks.harness import arguments
+from kitecast.evaluation.metrics import pinball
 from kitecast.inference import Predictor
-from kitecast.jobs.day_ahead import closures
 from kitecast.jobs.local import run_job
+from kitecast.jobs.planning.gate import closures
 from kitecast.jobs.spec import JobSpec
-from kitecast.promotion.replay import replay
+from kitecast.lifecycle.backtest import replay
 from kitecast.series.grid import DAY_S
 from kitecast.series.read import read_panel
-from kitecast.training.metrics import pinball
 
 DECILES = [tenth / 10 for tenth in range(1, 10)]
 DAY_AHEAD = {"kind": "load", "gate": {"at": "09:00", "meter_delay": "PT3H"}}

@@ -14,11 +14,11 @@ import torch
 from benchmarks.coverage import DAY_AHEAD, LOADS, trained
 from benchmarks.harness import arguments
 from kitecast.inference import Predictor
-from kitecast.jobs.day_ahead import closures
+from kitecast.jobs.planning.gate import closures
+from kitecast.lifecycle.backtest import replay
 from kitecast.live import drift
+from kitecast.live.history import RecentHistory
 from kitecast.live.scoring import Archived, scored_points
-from kitecast.live.tail import Tail
-from kitecast.promotion.replay import replay
 from kitecast.series.grid import DAY_S
 from kitecast.series.read import read_panel
 
@@ -42,13 +42,13 @@ def alarms(model, report, panel, origins, watched):
     for count in range(len(origins) - watched, len(origins)):
         first, now = origins[count] - 3 * drift.RECENT_DAYS * day, origins[count]
         start_s = int(panel.times[first].astype(int))
-        tail = Tail(panel.grid, start_s, panel.values[:, first:now].swapaxes(1, 2), None, panel.times[now - 1])
+        tail = RecentHistory(panel.grid, start_s, panel.values[:, first:now].swapaxes(1, 2), None, panel.times[now - 1])
         recent = drift.recent_points(terms, scored_points(terms, archive[max(count - 20, 0) : count], tail))
         found.append(bool(drift.forecast_drift(terms, recent, report) + drift.input_drift(terms, tail)))
     return np.array(found)
 
 
-def watch(panel, job, year, rng):
+def eval_set(panel, job, year, rng):
     """The alarms of the ordinary year, and a row for each change."""
     day = DAY_S // panel.grid.step.seconds
     stop = rng.integers(365 * day, max(np.searchsorted(panel.times, np.datetime64(year)) - 365 * day, 366 * day))
@@ -78,7 +78,7 @@ def main():
     for file, zone, year, job in SERIES:
         panel, weather = read_panel(args.data / file, zone), {"weather": "future_covariates" in job}
         for _ in range(2):
-            ordinary, found = watch(panel, job, year, rng)
+            ordinary, found = eval_set(panel, job, year, rng)
             episodes = (np.diff(ordinary.astype(int), prepend=0) > 0).sum()
             years.append(weather | {"years": 1, "alarm_days": ordinary.sum(), "episodes": episodes})
             changes += [weather | one for one in found]

@@ -53,7 +53,7 @@ def forecasts(predictor: Predictor, frame: pd.DataFrame, origins: np.ndarray) ->
 def measure(file: str, frame: pd.DataFrame, future: list[str], loss: str) -> None:
     past = frame[:-TEST_DAYS]
     record = station_record(file, past)
-    panel = Panel(DAILY, record.times[0], tuple(past), past.to_numpy(float)[None], station=record)
+    panel = Panel(DAILY, record.times[0], tuple(past), past.to_numpy(float)[None], derivation=record)
     product = run_job(JobSpec(**JOB, future_covariates=future, search=SEARCH, training={"loss": loss}), panel)
     predictor = Predictor(product.onnx)
 

@@ -21,8 +21,8 @@ from benchmarks.harness import (
     server,
     upload,
 )
-from kitecast.jobs.plan import make_plan
-from kitecast.jobs.rounds import Replay, next_round
+from kitecast.jobs.planning.plan import make_plan
+from kitecast.jobs.scheduling.scheduler import Scheduler, next_round
 from kitecast.jobs.spec import JobSpec
 from kitecast.jobs.tasks import Outcome, Round
 from kitecast.series.grid import Grid, Step
@@ -51,7 +51,7 @@ def planning_row(trials: int) -> list[object]:
     panel = Panel(Grid(Step.parse("PT1H")), np.datetime64("2024-01-01", "s"), ("load",), load)
     search = {"population": POPULATION, "iterations": trials // POPULATION}
     plan = make_plan(JobSpec(target="load", horizon=24, architectures=["mlp"], search=search), panel)
-    rng, replay, rounds, spent_ms = np.random.default_rng(0), Replay(plan), [], 0.0
+    rng, replay, rounds, spent_ms = np.random.default_rng(0), Scheduler(plan), [], 0.0
     details = {"epochs": 9, "hurried": False, "size": 9, "serving_ms": 0.1, "fit_s": 1}
     while replay.tasks[0].stage == "trial":
         outcomes = [

@@ -11,14 +11,14 @@ import numpy as np
 import optuna
 import pandas as pd
 import torch
+from kitecast.windows.targets import learn_faults, screened
 from torch import Tensor, nn
 
-from kitecast.jobs.plan import Plan
-from kitecast.jobs.split import Span
+from kitecast.jobs.planning.plan import Plan
+from kitecast.jobs.planning.split import RowRange
 from kitecast.search.ranges import Params, Range
 from kitecast.search.space import Space
 from kitecast.series.panel import Panel
-from kitecast.training.targets import learn_faults, screened
 
 DAY, LOOKBACK = 96, 288
 
@@ -45,8 +45,8 @@ class Scores:
 class PlainTask:
     """Learns the days before the span, and is scored on those in it. Meter faults are replaced, as ours are."""
 
-    def __init__(self, plan: Plan, panel: Panel, span: Span, device: str = "cpu") -> None:
-        (cutoff, stop), layout = span, plan.setups[0].layout
+    def __init__(self, plan: Plan, panel: Panel, span: RowRange, device: str = "cpu") -> None:
+        (cutoff, stop), layout = span, plan.candidates[0].layout
         rows, target = pd.DataFrame(panel.values[0, :stop], copy=True), panel.values[:, :stop, 0]
         rows[0] = screened(layout, target, learn_faults(layout, target[:, :cutoff]))[0, :stop]
         values, self.device = torch.tensor(rows.ffill().to_numpy()).float(), device
@@ -126,7 +126,7 @@ def plain_test_scores(plan: Plan, panel: Panel, params: Params) -> Scores:
 
 
 def _ranges(plan: Plan) -> dict[str, Range]:
-    return plan.setups[0].ranges["bilstm_attention"]
+    return plan.candidates[0].ranges["bilstm_attention"]
 
 
 def _suggest(trial: optuna.Trial, name: str, span: Range) -> float:

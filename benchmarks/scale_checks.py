@@ -13,13 +13,13 @@ import pandas as pd
 
 from benchmarks.harness import arguments, print_table
 from kitecast.errors import InputError
-from kitecast.features.calendar import Calendar
 from kitecast.inference.contract import Contract
 from kitecast.inference.missing import blank_faults
 from kitecast.inference.profiles import learn_profiles
 from kitecast.inference.scale import check_scale
 from kitecast.inference.units import is_temperature
 from kitecast.inference.window import TableValues, Window
+from kitecast.series.calendar import Calendar
 from kitecast.series.faults import FaultLimits
 from kitecast.series.grid import YEAR_S, Grid, Step
 from kitecast.series.panel import Panel

@@ -13,7 +13,7 @@ from sqlalchemy import func, select
 from app import examples
 from app.jobs.tables import TaskRow
 from benchmarks.harness import arguments
-from kitecast.jobs.tasks import Done, Outcome
+from kitecast.jobs.tasks import Outcome, TaskResult
 from tests.support.backends import wait_for
 from tests.support.deployment import Deployment
 from tests.support.jobs import ENDLESS, job, ok, submit, upload
@@ -49,7 +49,11 @@ def search(deployment: Deployment, epochs: int) -> tuple[float, float, dict]:
 def coordination(deployment: Deployment) -> dict[str, float]:
     """Median milliseconds for each step of a trial that does no work. Each step locks its job's row."""
     job_id = submit(deployment.http, ENDLESS, search={"population": EMPTY_TRIALS + 1, "iterations": 1})
-    done, database, laps = Done(Outcome(status="complete", score=1), bytes(ARTIFACT_BYTES)), deployment.database, []
+    done, database, laps = (
+        TaskResult(Outcome(status="complete", score=1), bytes(ARTIFACT_BYTES)),
+        deployment.database,
+        [],
+    )
     for _ in range(EMPTY_TRIALS):
         started = time.perf_counter()
         lease = leases.claim(database, "benchmark", 60)

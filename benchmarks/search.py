@@ -12,9 +12,9 @@ import torch
 
 from benchmarks import plain_search, search_parts
 from benchmarks.load_table import source_job, source_rows
+from kitecast.jobs.execution.runner import best_device
 from kitecast.jobs.local import run_job
-from kitecast.jobs.plan import Plan, make_plan
-from kitecast.jobs.runner import best_device
+from kitecast.jobs.planning.plan import Plan, make_plan
 from kitecast.jobs.spec import JobSpec
 from kitecast.jobs.tasks import Round
 from kitecast.search.ranges import Params

@@ -8,13 +8,13 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from kitecast.jobs.bench import Bench
-from kitecast.jobs.plan import make_plan
+from kitecast.jobs.execution.context import JobContext
+from kitecast.jobs.planning.plan import make_plan
 from kitecast.jobs.spec import JobSpec
+from kitecast.models.fitting import stepper
+from kitecast.models.fitting.config import FitConfig
 from kitecast.search.ranges import Params
 from kitecast.series.panel import Panel
-from kitecast.training import stepper
-from kitecast.training.drill import Drill
 
 SAMPLED_EPOCHS = 2
 
@@ -23,17 +23,17 @@ class Fits:
     """Times candidates of a job's one architecture, scaled up from a few epochs."""
 
     def __init__(self, spec: JobSpec, panel: Panel) -> None:
-        self.bench = Bench(plan := make_plan(spec, panel), panel, "cpu")
-        self.setup = plan.setups[0]
-        self.lesson = self.bench.lesson(self.setup, plan.split.folds[0].start)
+        self.context = JobContext(plan := make_plan(spec, panel), panel, "cpu")
+        self.setup = plan.candidates[0]
+        self.training_set = self.context.training_set(self.setup, plan.split.folds[0].start)
 
     def seconds(self, candidates: list[Params], before_step: Callable[[Params], object] = lambda _: None) -> float:
         return mean(self._one(params, before_step) for params in candidates)
 
     def cut_a_batch(self, params: Params) -> None:
         """What a data loader would do for every step."""
-        rng, examples = np.random.default_rng(0), self.lesson.examples.rows(slice(int(params["batch_size"])))
-        self.lesson.cut(self.lesson.source, examples.series.numpy(), examples.origin.numpy(), rng)
+        rng, examples = np.random.default_rng(0), self.training_set.examples.rows(slice(int(params["batch_size"])))
+        self.training_set.cut(self.training_set.source, examples.series.numpy(), examples.origin.numpy(), rng)
 
     def _one(self, params: Params, before_step: Callable[[Params], object]) -> float:
         stamps = []
@@ -42,8 +42,8 @@ class Fits:
             stamps.append(time.perf_counter())
             before_step(params)
 
-        member = self.bench.member(self.setup, self.lesson, next(iter(self.setup.ranges)), params)
-        member.fit(self.lesson.examples, Drill(self.setup.method.training, epochs=SAMPLED_EPOCHS, tick=tick))
+        member = self.context.member(self.setup, self.training_set, next(iter(self.setup.ranges)), params)
+        member.fit(self.training_set.examples, FitConfig(self.setup.method.training, epochs=SAMPLED_EPOCHS, tick=tick))
         return float(np.median(np.diff(stamps))) * len(stamps) / SAMPLED_EPOCHS * params["epochs"]
 
 

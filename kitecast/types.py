@@ -17,3 +17,8 @@ class Record(BaseModel):
     """An immutable value that travels as JSON. A misspelt field is an error."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+def is_none(value: object) -> bool:
+    """With `Field(exclude_if=is_none)`, a field that does not apply is left out of the JSON."""
+    return value is None

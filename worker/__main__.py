@@ -26,7 +26,7 @@ def main() -> None:
 
     from app.logs import configure_logging
     from app.settings import Settings
-    from kitecast.jobs import runner
+    from kitecast.jobs.execution import runner
     from worker.slot import Slot
 
     settings = Settings()

@@ -19,7 +19,7 @@ LONGEST_SILENCE_S = 10
 
 
 @dataclass(frozen=True)
-class Reading:
+class ClockReading:
     elapsed_s: float
     pace: float
     taken: float = field(default_factory=lambda: monotonic())
@@ -29,7 +29,7 @@ class Reading:
 
 
 def pace(session: Session, job: Job) -> float:
-    """The slots that the job has, over those that it would have alone."""
+    """Return how fast the job's clock runs: the slots that it has, divided by those that it would have alone."""
     leased = (TaskRow.status == "running") & (TaskRow.leased_until > database_time(session))
     busy = session.execute(
         select(TaskRow.job_id, SlotRow.device).join(SlotRow, SlotRow.id == TaskRow.slot).where(leased)

@@ -11,15 +11,15 @@ from app.db import Database, database_time, utc_now
 from app.jobs.queue import next_job, open_tasks
 from app.jobs.tables import Job, TaskRow
 from app.system.tables import DeviceKind
-from kitecast.jobs import rounds
-from kitecast.jobs.plan import Plan
+from kitecast.jobs.planning.plan import Plan
+from kitecast.jobs.scheduling import scheduler
 from kitecast.jobs.tasks import Task
 from kitecast.types import Json
-from worker.clock import Reading, pace
+from worker.clock import ClockReading, pace
 
 
 class LeaseLost(BaseException):
-    """The job has ended, or another slot has the task. No Exception, so that it is never taken for a failed trial."""
+    """The job has ended, or another slot has the task. It is no Exception, so no trial can catch it as a failure."""
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Lease:
     number: int
     stage: str
     attempt: int
-    reading: Reading
+    reading: ClockReading
     stored_plan: Json
     stored_task: Json
     lost: bool = False
@@ -63,7 +63,8 @@ def claim(
             job.status, job.started_at = "running", job.started_at or utc_now()
             row.status, row.slot, row.leased_until = "running", slot, database_time(session) + lease_s
             row.attempts += 1
-            if previous and previous.job_id == job_id:  # The moment between two tasks is the job's time too.
+            # The moment between two tasks is the job's time too, unless its clock has been started again since.
+            if previous and previous.job_id == job_id and previous.stored_plan == job.plan:
                 job.elapsed_s = max(job.elapsed_s, previous.reading.now())
             return Lease(
                 slot=slot,
@@ -72,7 +73,7 @@ def claim(
                 number=row.number,
                 stage=row.stage,
                 attempt=row.attempts,
-                reading=Reading(job.elapsed_s, pace(session, job)),
+                reading=ClockReading(job.elapsed_s, pace(session, job)),
                 stored_plan=job.plan,
                 stored_task=row.task,
             )
@@ -86,7 +87,7 @@ def first_waiting_job(database: Database, kind: DeviceKind) -> int | None:
 
 @contextmanager
 def holding(database: Database, lease: Lease) -> Iterator[tuple[Session, Job, TaskRow]]:
-    """The only way for a slot to write to a job: with the job locked, its clock up to date, and the lease checked."""
+    """Lock the job, check the lease and update the job's clock. A slot writes to a job in no other way."""
     with database.write() as session:
         job = session.get(Job, lease.job_id, with_for_update=True)
         row = session.get(TaskRow, (lease.job_id, lease.number))
@@ -94,7 +95,7 @@ def holding(database: Database, lease: Lease) -> Iterator[tuple[Session, Job, Ta
             lease.lost = True
             raise LeaseLost
         job.elapsed_s = max(job.elapsed_s, lease.clock())
-        lease.reading = Reading(job.elapsed_s, lease.reading.pace)
+        lease.reading = ClockReading(job.elapsed_s, lease.reading.pace)
         yield session, job, row
 
 
@@ -102,10 +103,10 @@ def renew(database: Database, lease: Lease, lease_s: float) -> None:
     with holding(database, lease) as (session, job, row):
         row.leased_until = database_time(session) + lease_s
         lease.reading = replace(lease.reading, pace=pace(session, job))
-        job.progress = max(job.progress, rounds.progress(lease.plan, job.tasks_done, job.elapsed_s))
+        job.progress = max(job.progress, scheduler.progress(lease.plan, job.tasks_done, job.elapsed_s))
 
 
 def release(database: Database, lease: Lease) -> None:
-    """Hand a task back, through no fault of the task."""
+    """Hand a task back without counting the attempt against it."""
     with holding(database, lease) as (_, _, row):
         row.status, row.attempts = "queued", row.attempts - 1

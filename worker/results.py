@@ -1,4 +1,4 @@
-"""Storing what came of a task, and with it whatever follows: the next round, a model version, the end of the job."""
+"""Storing a task's result together with what follows from it: the next round, a model version, or the job's end."""
 
 import logging
 from itertools import groupby
@@ -14,62 +14,85 @@ from app.models import promotion
 from app.models.tables import ModelVersion
 from kitecast.errors import KitecastError
 from kitecast.inference import Predictor
-from kitecast.jobs.rounds import Replay
-from kitecast.jobs.tasks import Done, Outcome, Product, Round, Task
+from kitecast.jobs.scheduling.scheduler import Scheduler, TasksChangedError
+from kitecast.jobs.tasks import JobOutput, Outcome, Round, Task, TaskResult
 from worker.leases import Lease, holding
+
+MOST_RESTARTS = 3
 
 log = logging.getLogger(__name__)
 
 
-def store(database: Database, lease: Lease, done: Done, replays: dict[int, Replay]) -> bool:
-    """Return whether a new round has begun. `replays` is the slot's own, by job, and is kept up to date."""
-    if done.product:
-        _succeed(database, lease, done, done.product)
+def store(database: Database, lease: Lease, result: TaskResult, schedulers: dict[int, Scheduler]) -> bool:
+    """Return whether a new round has begun. `schedulers` caches one for each of the slot's jobs."""
+    if result.output:
+        _succeed(database, lease, result, result.output)
         return False
     with holding(database, lease) as (session, job, row):
         if _unfinished_tasks(session, job) > 1:
-            _record(session, job, row, done)
+            _record(session, job, row, result)
             return False
         ended_s = job.elapsed_s
-    # Planning can be slow, so it is done under the lease and not under the lock. A round's last outcome and the next
-    # round are stored together: no crash can leave a job with nothing to do.
-    replay = replays.pop(lease.job_id, None) or Replay(lease.plan)  # It is put back only if what it is told is stored.
+
+    # Scheduling can be slow, so it is done under the lease and not under the lock. The scheduler goes back into the
+    # cache only if what it was told has been stored.
+    scheduler = schedulers.pop(lease.job_id, None)
+    if scheduler is None or scheduler.plan.restarts != lease.plan.restarts:
+        scheduler = Scheduler(lease.plan)
     try:
-        tasks = replay.tell(*_finished_rounds(database, lease, replay.tasks[0].number, done.outcome, ended_s))
+        tasks = scheduler.tell(*_finished_rounds(database, lease, scheduler.tasks[0].number, result.outcome, ended_s))
+    except TasksChangedError as error:
+        return _restart(database, lease, error)
     except KitecastError as error:
-        fail(database, lease, error, done)
+        fail(database, lease, error, result)
         return False
+    # A round's last outcome and the next round are stored together, so no crash can leave a job with nothing to do.
     with holding(database, lease) as (session, job, row):
-        _record(session, job, row, done)
+        _record(session, job, row, result)
         row.ended_s = ended_s
         jobs.add_round(session, job, row.round + 1, tasks)
-    replays[lease.job_id] = replay
+    schedulers[lease.job_id] = scheduler
     return True
 
 
-def fail(database: Database, lease: Lease, error: KitecastError, done: Done | None = None) -> None:
+def _restart(database: Database, lease: Lease, error: TasksChangedError) -> bool:
+    """Start a job again whose stored outcomes belong to other trials than the scheduler would pair them with."""
+    if lease.plan.restarts >= MOST_RESTARTS:
+        detail = "Its workers keep making different tasks for it. Run the same version of Kitecast on all of them."
+        fail(database, lease, KitecastError("workers_disagree", detail))
+        return False
+    with holding(database, lease) as (session, job, _):
+        jobs.restart(session, job, lease.plan)
+    log.warning("Job %d starts its search again. %s", lease.job_id, error)
+    return True
+
+
+def fail(database: Database, lease: Lease, error: KitecastError, result: TaskResult | None = None) -> None:
     with holding(database, lease) as (session, job, row):
-        _record(session, job, row, done or Done(Outcome(status="failed", error=error.detail)))
+        _record(session, job, row, result or TaskResult(Outcome(status="failed", error=error.detail)))
         job.error = {"code": error.code, "detail": error.detail}
         jobs.end(session, job, "failed")
     log.warning("Job %d failed: %s", job.id, error)
 
 
-def _succeed(database: Database, lease: Lease, done: Done, product: Product) -> None:
-    version = _new_version(database, lease, product, product.onnx) if product.onnx else None
-    ruling = version and promotion.contest(database, version, lease.plan.spec, lease.pinned_version_id)
+def _succeed(database: Database, lease: Lease, result: TaskResult, output: JobOutput) -> None:
+    version = _new_version(database, lease, output, output.onnx) if output.onnx else None
+    decision = version and promotion.compare_with_production(
+        database, version, lease.plan.spec, lease.pinned_version_id
+    )
     with holding(database, lease) as (session, job, row):
-        _record(session, job, row, done)
-        job.result, job.progress = product.result, 1
-        if version and ruling:
-            job.promoted, job.promotion = promotion.enter(session, version, ruling)
-            job.version, job.result = version.number, product.result | {"comparison": ruling.figures}
+        _record(session, job, row, result)
+        job.result, job.progress = output.result, 1
+        if version and decision:
+            job.promoted, job.promotion = promotion.add_version(session, version, decision)
+            comparison = decision.comparison and decision.comparison.model_dump()
+            job.version, job.result = version.number, output.result | {"comparison": comparison}
         jobs.end(session, job, "succeeded")
     log.info("Job %d succeeded in %.0f s. %s", job.id, job.elapsed_s, job.promotion or "")
 
 
-def _new_version(database: Database, lease: Lease, product: Product, onnx: bytes) -> ModelVersion:
-    contract = Predictor(onnx).contract.model_dump(mode="json")
+def _new_version(database: Database, lease: Lease, output: JobOutput, onnx: bytes) -> ModelVersion:
+    contract, stored = Predictor(onnx).contract.model_dump(mode="json"), output.result
     with database.read() as session:
         job = jobs.find(session, lease.job_id)
         return ModelVersion(
@@ -79,19 +102,19 @@ def _new_version(database: Database, lease: Lease, product: Product, onnx: bytes
             dataset_version=job.dataset_version,
             spec=job.request | {"seed": JobRequest.model_validate(job.request).seed},
             contract=contract,
-            metrics=product.result["metrics"],
-            libraries=product.result["libraries"],
-            report=product.result["report"],
-            holdout=product.holdout,
+            metrics=stored["metrics"],
+            libraries=stored["libraries"],
+            report=stored["report"],
+            holdout=output.holdout,
             onnx=onnx,
         )
 
 
-def _record(session: Session, job: Job, row: TaskRow, done: Done) -> None:
-    row.status, row.outcome, row.ended_s = "done", done.outcome.model_dump(), job.elapsed_s
+def _record(session: Session, job: Job, row: TaskRow, result: TaskResult) -> None:
+    row.status, row.outcome, row.ended_s = "done", result.outcome.model_dump(), job.elapsed_s
     job.tasks_done += 1
-    if done.artifact is not None:
-        session.add(Artifact(job_id=job.id, number=row.number, content=done.artifact))
+    if result.artifact is not None:
+        session.add(Artifact(job_id=job.id, number=row.number, content=result.artifact))
 
 
 def _unfinished_tasks(session: Session, job: Job) -> int:
@@ -100,7 +123,7 @@ def _unfinished_tasks(session: Session, job: Job) -> int:
 
 
 def _finished_rounds(database: Database, lease: Lease, first: int, last: Outcome, ended_s: float) -> list[Round]:
-    """A job's rounds from task `first` on, as they will be once its one unfinished task has the outcome `last`."""
+    """Return a job's rounds from task `first` on, with `last` as the outcome of its one unfinished task."""
     query = select(TaskRow).where(TaskRow.job_id == lease.job_id, TaskRow.number >= first).order_by(TaskRow.number)
     with database.read() as session:
         rows = session.scalars(query).all()

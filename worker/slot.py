@@ -18,8 +18,8 @@ from app.jobs.service import wake_slots
 from app.settings import Settings
 from app.system.tables import SlotRow, kind_of
 from worker import leases
+from worker.executor import TaskExecutor
 from worker.leases import Lease, LeaseLost
-from worker.performer import Performer
 
 HEARTBEAT_S = 0.5
 """Also how soon a running task hears of a cancel."""
@@ -36,7 +36,7 @@ class Slot:
         self._lease_s = settings.lease_s
         self._database = Database(settings, longest_pause_s=settings.lease_s)
         self._broker = Broker(settings)
-        self._performer = Performer(self._database, device, settings)
+        self._executor = TaskExecutor(self._database, device, settings)
         self._lease: Lease | None = None
         self._on_duty = threading.Lock()  # Taken for good on resigning, so that nothing is claimed or announced after.
 
@@ -66,7 +66,7 @@ class Slot:
         try:
             while lease := self._claim():
                 with suppress(LeaseLost):
-                    if self._performer.perform(lease):
+                    if self._executor.execute(lease):
                         wake_slots(self._database, self._broker)
         except OperationalError as error:
             log.warning("The database failed: %s", error.orig)
@@ -104,7 +104,7 @@ class Slot:
         if self._lease is None:
             if leases.first_waiting_job(self._database, self._kind):
                 self._broker.wake(1, self._kind)
-            self._performer.tidy()
+            self._executor.forget_ended_jobs()
 
 
 def _every(seconds: float, action: Callable[[], None]) -> None:

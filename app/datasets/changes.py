@@ -25,7 +25,7 @@ from kitecast.errors import ConflictError, InputError
 from kitecast.series import amend
 from kitecast.series.chunks import pack
 from kitecast.series.export import to_columns
-from kitecast.series.findings import Finding, quoted
+from kitecast.series.findings import Finding
 from kitecast.series.forecasts import read_forecasts
 from kitecast.series.grid import Step
 from kitecast.series.join import join
@@ -34,8 +34,9 @@ from kitecast.series.overview import overview_of
 from kitecast.series.quality import inspect
 from kitecast.series.read import Upload, read_file
 from kitecast.series.reader.context import Context
-from kitecast.series.readings import ISSUED, Outline, check_named
+from kitecast.series.readings import ISSUED, DatasetInfo, check_named
 from kitecast.series.resample import resample
+from kitecast.text import quoted
 from kitecast.types import Json
 
 PREVIEW_ROWS = 10
@@ -47,7 +48,7 @@ def upload(database: Database, form: UploadForm) -> DatasetChanged:
             storage.check_name_is_free(session, form.name)
     rows = read_file(form.file.file.read(), Context(form.reading))
     settings = DatasetSettings(options=form.reading, read_as=rows.read_as, units=rows.units)
-    settings = station.with_station(settings, form, rows.readings.outline)
+    settings = station.with_station(settings, form, rows.readings.info)
     change = Change(kind="upload", added=len(rows.readings), findings=tuple(rows.findings))
     reply = _start(database, form.name, rows, settings, change, dry_run=form.dry_run)
     reply.overview = overview_of(rows.readings) if form.overview else None
@@ -71,11 +72,11 @@ def resample_dataset(database: Database, name: str, request: ResampleRequest) ->
 def put_rows(database: Database, name: str, form: RowsForm, body: bytes, *, is_json: bool) -> DatasetChanged:
     with database.read() as session:
         version = find_version(session, name)
-    outline, settings = Outline(**version.outline), DatasetSettings(**version.settings)
+    info, settings = DatasetInfo(**version.info), DatasetSettings(**version.settings)
     if is_json:
-        rows = amend.read_json_rows(body, form.reading, outline, settings.read_as)
+        rows = amend.read_json_rows(body, form.reading, info, settings.read_as)
     else:
-        rows = amend.read_file_rows(body, form.reading, settings.options, outline, settings.read_as)
+        rows = amend.read_file_rows(body, form.reading, settings.options, info, settings.read_as)
     change = Change(kind="rows", findings=tuple(rows.findings))
     return _lay_over(database, version, rows, change, new_columns=form.new_columns, dry_run=form.dry_run)
 
@@ -83,13 +84,13 @@ def put_rows(database: Database, name: str, form: RowsForm, body: bytes, *, is_j
 def put_forecasts(database: Database, name: str, cells: Json) -> ForecastsStored:
     with database.read() as session:
         seen = find_version(session, name)
-    rows = read_forecasts(cells, Outline(**seen.outline), DatasetSettings(**seen.settings).read_as.missing)
-    chunks = pack(rows, seen.outline["columns"])
+    rows = read_forecasts(cells, DatasetInfo(**seen.info), DatasetSettings(**seen.settings).read_as.missing)
+    chunks = pack(rows, seen.info["columns"])
     with database.write() as session:
         parent = lock_latest(session, name)
         _check_unchanged(seen, parent)
-        outline, settings = Outline(**parent.outline), DatasetSettings(**parent.settings)
-        version = storage.extend(session, parent, outline, settings, Change(kind="forecasts"), chunks)
+        info, settings = DatasetInfo(**parent.info), DatasetSettings(**parent.settings)
+        version = storage.extend(session, parent, info, settings, Change(kind="forecasts"), chunks)
     return ForecastsStored(name=name, version=version.number, rows=len(rows), issues=rows.frame[ISSUED].nunique())
 
 
@@ -124,14 +125,12 @@ def join_onto(database: Database, name: str, form: JoinForm) -> DatasetChanged:
 def change_columns(database: Database, name: str, request: ColumnsRequest) -> DatasetColumnsChanged:
     with database.write() as session:
         parent = lock_latest(session, name)
-        before, settings = Outline(**parent.outline), DatasetSettings(**parent.settings)
-        outline = before.renamed(request.rename)
-        names = dict(zip(before.columns, outline.columns, strict=True))
-        check_named("units", [column for column in request.units if column not in names], outline.columns)
+        before, settings = DatasetInfo(**parent.info), DatasetSettings(**parent.settings)
+        info = before.renamed(request.rename)
+        names = dict(zip(before.columns, info.columns, strict=True))
+        check_named("units", [column for column in request.units if column not in names], info.columns)
         units: dict[str, str | None] = {names[column]: unit for column, unit in settings.units.items()}
-        units |= {
-            column if column in outline.columns else names[column]: unit for column, unit in request.units.items()
-        }
+        units |= {column if column in info.columns else names[column]: unit for column, unit in request.units.items()}
         # Files to append will still carry the names of the first one.
         in_files = request.rename | {old: names.get(new, new) for old, new in (settings.options.rename or {}).items()}
         update = {
@@ -140,24 +139,24 @@ def change_columns(database: Database, name: str, request: ColumnsRequest) -> Da
             "joined_steps": {names[column]: step for column, step in settings.joined_steps.items()},
             "station": station.renamed(settings, before, names),
         }
-        settings, findings = station.with_station(settings.model_copy(update=update), request, outline), []
+        settings, findings = station.with_station(settings.model_copy(update=update), request, info), []
         if settings.station:
             stored = load_readings(session, parent)
-            findings = station.check(settings, outline, replace(stored, frame=stored.frame.rename(columns=names)))
-        version = storage.extend(session, parent, outline, settings, Change(kind="columns"), [])
+            findings = station.check(settings, info, replace(stored, frame=stored.frame.rename(columns=names)))
+        version = storage.extend(session, parent, info, settings, Change(kind="columns"), [])
         return DatasetColumnsChanged(**dict(summarize(version)), findings=findings)
 
 
 def _start(
     database: Database, name: str, rows: Upload, settings: DatasetSettings, change: Change, *, dry_run: bool
 ) -> DatasetChanged:
-    outline, faults = rows.readings.outline, inspect(rows.readings)
-    faults += station.check(settings, outline, rows.readings)
+    info, faults = rows.readings.info, inspect(rows.readings)
+    faults += station.check(settings, info, rows.readings)
     if not dry_run:
-        chunks = pack(rows.readings, outline.columns)
+        chunks = pack(rows.readings, info.columns)
         with database.write() as session:
-            storage.create(session, name, outline, settings, change, chunks)
-    return _reply(name, 1, outline, settings, change, rows, faults, dry_run=dry_run)
+            storage.create(session, name, info, settings, change, chunks)
+    return _reply(name, 1, info, settings, change, rows, faults, dry_run=dry_run)
 
 
 def _lay_over(
@@ -174,29 +173,29 @@ def _lay_over(
     name, readings = seen.dataset.name, rows.readings
     with database.read() if dry_run else database.write() as session:
         parent = find_version(session, name) if dry_run else lock_latest(session, name)
-        before, settings = Outline(**parent.outline), DatasetSettings(**parent.settings)
+        before, settings = DatasetInfo(**parent.info), DatasetSettings(**parent.settings)
         _check_unchanged(seen, parent)
         station.check_not_derived(settings, readings.columns)
         amend.check_fits(readings, before, new_columns=new_columns)
         nearby = load_readings(session, parent, amend.surroundings(readings))
-        nearby = nearby.of_series(readings.outline.series) if before.series else nearby
+        nearby = nearby.of_series(readings.info.series) if before.series else nearby
         added, findings = amend.compare(readings, nearby, before)
-        outline = before.including(readings.outline, added)
+        info = before.including(readings.info, added)
         units, joined = amend.merge_units(settings.units, rows.units, readings), settings.joined_steps
         if joined_steps is not None:
             joined = {column: step for column, step in joined.items() if column not in readings.columns} | joined_steps
         settings = settings.model_copy(update={"units": units, "joined_steps": joined})
-        findings += station.check_rows(settings, outline, readings, nearby)
+        findings += station.check_rows(settings, info, readings, nearby)
         counts = {"added": added, "updated": len(readings) - added, "findings": (*change.findings, *findings)}
         change = change.model_copy(update=counts)
         if not dry_run:
-            storage.extend(session, parent, outline, settings, change, pack(readings, outline.columns))
+            storage.extend(session, parent, info, settings, change, pack(readings, info.columns))
         number = parent.number + 1
-    return _reply(name, number, outline, settings, change, rows, amend.faults_among(readings, nearby), dry_run=dry_run)
+    return _reply(name, number, info, settings, change, rows, amend.faults_among(readings, nearby), dry_run=dry_run)
 
 
 def _check_unchanged(seen: DatasetVersion, latest: DatasetVersion) -> None:
-    if latest.dataset_id != seen.dataset_id or not Outline(**latest.outline).has_columns_of(Outline(**seen.outline)):
+    if latest.dataset_id != seen.dataset_id or not DatasetInfo(**latest.info).has_columns_of(DatasetInfo(**seen.info)):
         raise ConflictError(
             "dataset_changed", f"{seen.dataset.name!r} was replaced or its columns renamed just now. Try again."
         )
@@ -205,7 +204,7 @@ def _check_unchanged(seen: DatasetVersion, latest: DatasetVersion) -> None:
 def _reply(
     name: str,
     number: int,
-    outline: Outline,
+    info: DatasetInfo,
     settings: DatasetSettings,
     change: Change,
     rows: Upload,
@@ -214,7 +213,7 @@ def _reply(
     dry_run: bool,
 ) -> DatasetChanged:
     return DatasetChanged(
-        **summary_fields(name, number, outline, settings),
+        **summary_fields(name, number, info, settings),
         findings=[*change.findings, *faults],
         read_as=rows.read_as.model_dump(exclude_none=True),
         added=change.added,

@@ -9,7 +9,7 @@ from app.datasets.routes import Stamp, VersionNumber
 from app.dependencies import ReadSession
 from app.names import Name
 from kitecast.series.overview import MOST_COLUMNS, USUAL_POINTS, Overview, overview_of
-from kitecast.series.readings import Outline
+from kitecast.series.readings import DatasetInfo
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
 
@@ -27,7 +27,7 @@ def get_overview(
 ) -> Overview:
     """About `points` readings of each column: the first, the last, and the lowest and highest of each stretch."""
     found = service.find_version(session, name, version)
-    outline = Outline(**found.outline)
-    outline.check_series([series] if series else [])
-    rows = service.load_rows(session, found, service.parse_span(outline.grid, start, end))
-    return overview_of(rows, column or (), series or next(iter(outline.series), None), points)
+    info = DatasetInfo(**found.info)
+    info.check_series([series] if series else [])
+    rows = service.load_rows(session, found, service.parse_span(info.grid, start, end))
+    return overview_of(rows, column or (), series or next(iter(info.series), None), points)

@@ -20,12 +20,12 @@ from app.datasets.schemas import (
     DatasetOptions,
     DatasetSettings,
     DatasetSummary,
+    DatasetVersionSummary,
     ForecastsStored,
     JoinForm,
     ResampleRequest,
     RowsForm,
     UploadForm,
-    VersionSummary,
 )
 from app.datasets.selection import Selection
 from app.datasets.tables import Dataset, DatasetVersion
@@ -35,7 +35,7 @@ from app.paging import Page, Paging
 from app.problems import invalid_request
 from kitecast.errors import InputError
 from kitecast.series.export import PARQUET, to_columns, to_csv, to_parquet
-from kitecast.series.readings import Outline
+from kitecast.series.readings import DatasetInfo
 from kitecast.types import Json
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
@@ -81,7 +81,7 @@ def get_options(session: ReadSession, name: Name, version: VersionNumber = None)
     """How its files are read. No rows are loaded."""
     found = service.find_version(session, name, version)
     settings = DatasetSettings(**found.settings).model_dump(exclude_none=True)
-    return DatasetOptions.model_validate(found.outline | settings)
+    return DatasetOptions.model_validate(found.info | settings)
 
 
 @router.patch("/{name}")
@@ -97,11 +97,11 @@ def delete_dataset(session: WriteSession, name: Name) -> None:
 
 
 @router.get("/{name}/versions")
-def list_dataset_versions(session: ReadSession, name: Name, paging: Paging) -> Page[VersionSummary]:
+def list_dataset_versions(session: ReadSession, name: Name, paging: Paging) -> Page[DatasetVersionSummary]:
     """Newest first."""
 
-    def describe(row: DatasetVersion) -> VersionSummary:
-        return VersionSummary(version=row.number, rows=row.outline["rows"], created_at=row.created_at, **row.change)
+    def describe(row: DatasetVersion) -> DatasetVersionSummary:
+        return DatasetVersionSummary(version=row.number, rows=row.info["rows"], created_at=row.created_at, **row.change)
 
     query = select(DatasetVersion).where(DatasetVersion.dataset_id == service.find_version(session, name).dataset_id)
     return paging.of(session, query.order_by(DatasetVersion.number.desc()), describe)
@@ -122,9 +122,9 @@ def get_rows(
 ) -> Response:
     """A page of JSON columns, with `X-Total-Count` and a `Link` to the next. As CSV or Parquet, all the rows."""
     found = service.find_version(session, name, version)
-    outline = Outline(**found.outline)
-    outline.check_series(series or ())
-    selection = Selection(service.parse_span(outline.grid, start, end), tuple(series or ()))
+    info = DatasetInfo(**found.info)
+    info.check_series(series or ())
+    selection = Selection(service.parse_span(info.grid, start, end), tuple(series or ()))
     if "text/csv" in accept.lower():
         return StreamingResponse(to_csv(selection.rows(session, found)), media_type="text/csv")
     if PARQUET in accept.lower():
@@ -167,7 +167,7 @@ def put_forecasts(
 def get_forecasts(session: ReadSession, name: Name, paging: Paging, start: Stamp = None, end: Stamp = None) -> Json:
     """A page of the stored forecasts as JSON columns, by time and then by issue."""
     found = service.find_version(session, name)
-    selection = Selection(service.parse_span(Outline(**found.outline).grid, start, end), forecasts=True)
+    selection = Selection(service.parse_span(DatasetInfo(**found.info).grid, start, end), forecasts=True)
     return to_columns(selection.page(session, found, paging.offset, paging.limit)[0])
 
 

@@ -7,7 +7,7 @@ from fastapi import UploadFile
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from app.names import Name
-from kitecast.domains.et0.weather import Source, Station, Variable, WeatherMap
+from kitecast.domains.et0.weather import ColumnMapping, Station, Variable, WeatherMap
 from kitecast.series.findings import Finding
 from kitecast.series.options import Duration, Label, ReadOptions, from_json
 from kitecast.series.overview import Overview
@@ -18,7 +18,7 @@ from kitecast.types import Record
 class StationFields(Record):
     station: Annotated[Station | None, BeforeValidator(from_json)] = None
     """Where the weather was measured. With it, the dataset has a derived column of daily ET0."""
-    variables: Annotated[dict[Variable, Source] | None, BeforeValidator(from_json)] = None
+    variables: Annotated[dict[Variable, ColumnMapping] | None, BeforeValidator(from_json)] = None
     """Which column is which weather variable, in which unit, as in POST /et0."""
 
 
@@ -153,7 +153,7 @@ class ForecastsStored(BaseModel):
     issues: int
 
 
-class VersionSummary(Change):
+class DatasetVersionSummary(Change):
     version: int
     rows: int
     created_at: datetime

@@ -10,7 +10,7 @@ from app.datasets import service
 from app.datasets.memory import remembered
 from app.datasets.tables import DatasetVersion
 from kitecast.series.chunks import unpack
-from kitecast.series.readings import Outline, Readings
+from kitecast.series.readings import DatasetInfo, Readings
 from kitecast.types import Ints, Times
 
 ROWS_PER_MARK = 1000
@@ -30,7 +30,7 @@ class Selection:
     """The stored forecasts, in place of the readings."""
 
     def rows(self, session: Session, version: DatasetVersion) -> Readings:
-        load = service.load_outlook if self.forecasts else service.load_rows
+        load = service.load_forecasts if self.forecasts else service.load_rows
         return self._of_series(load(session, version, self.span))
 
     def page(self, session: Session, version: DatasetVersion, offset: int, limit: int) -> tuple[Readings, int]:
@@ -44,7 +44,7 @@ class Selection:
 
     def _marks(self, session: Session, version: DatasetVersion) -> Marks:
         """The start of the span, a time every so many rows, and the span's end."""
-        keys_only = Outline(**version.outline).model_copy(update={"columns": ()})
+        keys_only = DatasetInfo(**version.info).model_copy(update={"columns": ()})
         chunks = service.load_chunks(session, version, self.span, forecasts=self.forecasts)
         times = self._of_series(unpack(chunks, keys_only).between(*self.span)).times
         marked = np.concatenate([self.span[:1], times[::ROWS_PER_MARK], self.span[1:]])

@@ -21,7 +21,7 @@ from kitecast.series.forecasts import issues_of
 from kitecast.series.grid import Grid
 from kitecast.series.panel import Panel
 from kitecast.series.quality import inspect
-from kitecast.series.readings import Outline, Readings
+from kitecast.series.readings import DatasetInfo, Readings
 
 Span = tuple[np.datetime64, np.datetime64]
 ALL_TIME = np.datetime64(-(2**40), "s"), np.datetime64(2**40, "s")
@@ -54,17 +54,17 @@ def lock_latest(session: Session, name: str) -> DatasetVersion:
 def load_panel(session: Session, version_id: int) -> Panel:
     version = session.get_one(DatasetVersion, version_id)
     readings = load_readings(session, version)
-    record = station.record_of(DatasetSettings(**version.settings), Outline(**version.outline), readings)
+    record = station.record_of(DatasetSettings(**version.settings), DatasetInfo(**version.info), readings)
     panel = readings.to_panel()
-    return replace(panel, station=record, issues=issues_of(load_outlook(session, version), panel.series))
+    return replace(panel, derivation=record, issues=issues_of(load_forecasts(session, version), panel.series))
 
 
 def load_et0(session: Session, version: DatasetVersion) -> Et0 | None:
     """None without a station. It takes all rows, to calibrate for a dead sensor."""
-    settings, outline = DatasetSettings(**version.settings), Outline(**version.outline)
+    settings, info = DatasetSettings(**version.settings), DatasetInfo(**version.info)
 
     def derive() -> Et0 | None:
-        record = station.record_of(settings, outline, load_readings(session, version))
+        record = station.record_of(settings, info, load_readings(session, version))
         return record.days if record else None
 
     return remembered(version, "et0", derive) if settings.station else None
@@ -78,12 +78,12 @@ def load_rows(session: Session, version: DatasetVersion, span: Span = ALL_TIME) 
 
 def load_readings(session: Session, version: DatasetVersion, span: Span = ALL_TIME) -> Readings:
     """Those from the first time of `span` to its last. Only the chunks that reach into it are read."""
-    return unpack(load_chunks(session, version, span), Outline(**version.outline)).between(*span)
+    return unpack(load_chunks(session, version, span), DatasetInfo(**version.info)).between(*span)
 
 
-def load_outlook(session: Session, version: DatasetVersion, span: Span = ALL_TIME) -> Readings:
+def load_forecasts(session: Session, version: DatasetVersion, span: Span = ALL_TIME) -> Readings:
     """The stored forecasts for the times of `span`, whenever they were issued."""
-    return unpack(load_chunks(session, version, span, forecasts=True), Outline(**version.outline)).between(*span)
+    return unpack(load_chunks(session, version, span, forecasts=True), DatasetInfo(**version.info)).between(*span)
 
 
 def load_chunks(
@@ -101,22 +101,22 @@ def load_chunks(
     return list(session.scalars(query.order_by(DatasetChunk.version_number)))
 
 
-def summary_fields(name: str, number: int, outline: Outline, settings: DatasetSettings) -> dict[str, Any]:
-    start, end = outline.grid.format(outline.span)
-    fields = outline.model_dump() | {"name": name, "version": number, "start": start, "end": end}
+def summary_fields(name: str, number: int, info: DatasetInfo, settings: DatasetSettings) -> dict[str, Any]:
+    start, end = info.grid.format(info.span)
+    fields = info.model_dump() | {"name": name, "version": number, "start": start, "end": end}
     if settings.station is None:
         return fields | {"units": settings.units, "station": None}
-    derived, known = settings.station.column, station.weather_map(settings.station, outline, settings.units)
+    derived, known = settings.station.column, station.weather_map(settings.station, info, settings.units)
     return fields | {
-        "columns": [*outline.columns, derived],
+        "columns": [*info.columns, derived],
         "units": settings.units | {derived: "mm/day"},
         "station": StationSettings(**dict(known), column=derived),
     }
 
 
 def summarize(version: DatasetVersion) -> DatasetSummary:
-    outline, settings = Outline(**version.outline), DatasetSettings(**version.settings)
-    return DatasetSummary(**summary_fields(version.dataset.name, version.number, outline, settings))
+    info, settings = DatasetInfo(**version.info), DatasetSettings(**version.settings)
+    return DatasetSummary(**summary_fields(version.dataset.name, version.number, info, settings))
 
 
 def describe(session: Session, version: DatasetVersion) -> DatasetDetail:

@@ -9,16 +9,17 @@ import numpy as np
 from app.datasets.schemas import DatasetSettings, StationFields, StationSettings
 from kitecast.domains.et0.derive import Et0, derive_et0
 from kitecast.domains.et0.record import FAULTY_SHARE, StationRecord
-from kitecast.domains.et0.weather import QUANTITIES, Source, Variable, WeatherMap
+from kitecast.domains.et0.weather import QUANTITIES, ColumnMapping, Variable, WeatherMap
 from kitecast.errors import InputError
-from kitecast.series.findings import Finding, quoted
-from kitecast.series.readings import TIME, Outline, Readings
+from kitecast.series.findings import Finding
+from kitecast.series.readings import TIME, DatasetInfo, Readings
+from kitecast.text import quoted
 
 DERIVED_NAMES = ("et0", "et0_fao56")
 """The first that is not a column of the user's."""
 
 
-def with_station(settings: DatasetSettings, given: StationFields, outline: Outline) -> DatasetSettings:
+def with_station(settings: DatasetSettings, given: StationFields, info: DatasetInfo) -> DatasetSettings:
     """What `given` leaves out stays as it was. A null station removes it."""
     before = settings.station
     station = given.station if "station" in given.model_fields_set else before and before.station
@@ -27,15 +28,15 @@ def with_station(settings: DatasetSettings, given: StationFields, outline: Outli
             raise InputError("invalid_request", "`variables` needs a `station`, with its latitude and elevation.")
         return settings.model_copy(update={"station": None})
     variables = (before.variables if before else {}) if given.variables is None else given.variables
-    column = before.column if before else DERIVED_NAMES[DERIVED_NAMES[0] in outline.columns]
+    column = before.column if before else DERIVED_NAMES[DERIVED_NAMES[0] in info.columns]
     return settings.model_copy(update={"station": StationSettings(station=station, variables=variables, column=column)})
 
 
-def renamed(settings: DatasetSettings, outline: Outline, names: Mapping[str, str]) -> StationSettings | None:
-    """A column stays the variable that it was. `outline` is from before the renaming."""
+def renamed(settings: DatasetSettings, info: DatasetInfo, names: Mapping[str, str]) -> StationSettings | None:
+    """A column stays the variable that it was. `info` is from before the renaming."""
     if (station := settings.station) is None:
         return None
-    known = station.completed(outline.number_columns)
+    known = station.completed(info.number_columns)
     variables = {
         variable: source.model_copy(update={"column": names[known.columns[variable]]})
         for variable, source in known.variables.items()
@@ -43,11 +44,11 @@ def renamed(settings: DatasetSettings, outline: Outline, names: Mapping[str, str
     return station.model_copy(update={"variables": variables})
 
 
-def weather_map(station: StationSettings, outline: Outline, units: Mapping[str, str]) -> WeatherMap:
+def weather_map(station: StationSettings, info: DatasetInfo, units: Mapping[str, str]) -> WeatherMap:
     """With the columns that bear a variable's name, and with the dataset's units where `variables` gives none."""
-    if outline.series:
+    if info.series:
         raise InputError("many_series", "A station has one series of weather. Upload each station as its own dataset.")
-    known = station.completed(outline.number_columns)
+    known = station.completed(info.number_columns)
     variables = {
         variable: _with_unit(variable, known.variables[variable], column, units.get(column))
         for variable, column in known.columns.items()
@@ -64,11 +65,11 @@ def check_not_derived(settings: DatasetSettings, columns: Collection[str]) -> No
         )
 
 
-def record_of(settings: DatasetSettings, outline: Outline, readings: Readings) -> StationRecord | None:
+def record_of(settings: DatasetSettings, info: DatasetInfo, readings: Readings) -> StationRecord | None:
     if (station := settings.station) is None:
         return None
-    table = {name: readings.frame[name].to_numpy(float) for name in outline.number_columns}
-    known = weather_map(station, outline, settings.units)
+    table = {name: readings.frame[name].to_numpy(float) for name in info.number_columns}
+    known = weather_map(station, info, settings.units)
     return StationRecord(known, readings.grid, readings.times, table, station.column)
 
 
@@ -80,23 +81,23 @@ def with_derived(readings: Readings, settings: DatasetSettings, days: Et0 | None
     return replace(readings, frame=readings.frame.assign(**{settings.station.column: et0}))
 
 
-def check(settings: DatasetSettings, outline: Outline, rows: Readings) -> list[Finding]:
+def check(settings: DatasetSettings, info: DatasetInfo, rows: Readings) -> list[Finding]:
     """Of whole rows that are about to be stored. Weather in the wrong unit is refused."""
-    check_not_derived(settings, outline.columns)
-    if (record := record_of(settings, outline, rows)) is None:
+    check_not_derived(settings, info.columns)
+    if (record := record_of(settings, info, rows)) is None:
         return []
     return findings_of(
         derive_et0(record.weather_map, record.times, record.table, record.grid, faulty_share=FAULTY_SHARE)
     )
 
 
-def check_rows(settings: DatasetSettings, outline: Outline, rows: Readings, stored: Readings) -> list[Finding]:
+def check_rows(settings: DatasetSettings, info: DatasetInfo, rows: Readings, stored: Readings) -> list[Finding]:
     """The same for rows that are laid over `stored` ones. They alone cannot say how a dead sensor is estimated."""
     if settings.station is None:
         return []
-    under = stored.frame.set_index(TIME).reindex(index=rows.frame[TIME], columns=list(outline.columns)).reset_index()
+    under = stored.frame.set_index(TIME).reindex(index=rows.frame[TIME], columns=list(info.columns)).reset_index()
     whole = replace(rows, frame=under.assign(**{name: rows.frame[name].to_numpy() for name in rows.columns}))
-    return [finding for finding in check(settings, outline, whole) if finding.code == "doubtful_weather"]
+    return [finding for finding in check(settings, info, whole) if finding.code == "doubtful_weather"]
 
 
 def findings_of(days: Et0) -> list[Finding]:
@@ -106,7 +107,7 @@ def findings_of(days: Et0) -> list[Finding]:
     ]
 
 
-def _with_unit(variable: Variable, source: Source, column: str, written: str | None) -> Source:
+def _with_unit(variable: Variable, source: ColumnMapping, column: str, written: str | None) -> ColumnMapping:
     """A column that the dataset says is in km/h must not be read as m/s."""
     if source.unit or not written:
         return source

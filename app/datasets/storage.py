@@ -6,11 +6,11 @@ from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from app.datasets.schemas import Change, DatasetSettings
-from app.datasets.service import load_outlook, load_readings
+from app.datasets.service import load_forecasts, load_readings
 from app.datasets.tables import NEVER, Dataset, DatasetChunk, DatasetVersion
 from kitecast.errors import ConflictError
 from kitecast.series.chunks import CHUNK_ROWS, Chunk, pack
-from kitecast.series.readings import Outline
+from kitecast.series.readings import DatasetInfo
 
 SMALL_BYTES, MOST_SMALL_CHUNKS = 32_000, 32
 
@@ -21,7 +21,7 @@ def check_name_is_free(session: Session, name: str) -> None:
 
 
 def create(
-    session: Session, name: str, outline: Outline, settings: DatasetSettings, change: Change, chunks: list[Chunk]
+    session: Session, name: str, info: DatasetInfo, settings: DatasetSettings, change: Change, chunks: list[Chunk]
 ) -> DatasetVersion:
     dataset = Dataset(name=name)
     session.add(dataset)
@@ -29,21 +29,21 @@ def create(
         session.flush()
     except IntegrityError:
         raise _name_taken(name) from None
-    return _add_version(session, dataset, 1, outline, settings, change, chunks)
+    return _add_version(session, dataset, 1, info, settings, change, chunks)
 
 
 def extend(
     session: Session,
     parent: DatasetVersion,
-    outline: Outline,
+    info: DatasetInfo,
     settings: DatasetSettings,
     change: Change,
     chunks: list[Chunk],
 ) -> DatasetVersion:
     """`parent` comes from `service.lock_latest`, in this transaction."""
-    version = _add_version(session, parent.dataset, parent.number + 1, outline, settings, change, chunks)
+    version = _add_version(session, parent.dataset, parent.number + 1, info, settings, change, chunks)
     if chunks:
-        _merge_small_chunks(session, version, outline, chunks[-1].last)
+        _merge_small_chunks(session, version, info, chunks[-1].last)
     return version
 
 
@@ -51,7 +51,7 @@ def _add_version(
     session: Session,
     dataset: Dataset,
     number: int,
-    outline: Outline,
+    info: DatasetInfo,
     settings: DatasetSettings,
     change: Change,
     chunks: list[Chunk],
@@ -59,7 +59,7 @@ def _add_version(
     version = DatasetVersion(
         dataset=dataset,
         number=number,
-        outline=outline.model_dump(),
+        info=info.model_dump(),
         settings=settings.model_dump(exclude_none=True),
         change=change.model_dump(exclude_defaults=True),
     )
@@ -75,12 +75,12 @@ def _add_chunks(session: Session, version: DatasetVersion, chunks: list[Chunk]) 
         session.execute(insert(DatasetChunk), place | vars(chunk))
 
 
-def _merge_small_chunks(session: Session, version: DatasetVersion, outline: Outline, last: int) -> None:
+def _merge_small_chunks(session: Session, version: DatasetVersion, info: DatasetInfo, last: int) -> None:
     """Opening a chunk costs as much as reading a thousand rows, and a feed adds a chunk for each row.
 
     Those that lead up to the time `last` give way to a copy of their whole span, as it now stands.
     """
-    first = last - round(CHUNK_ROWS / (len(outline.series) or 1) * outline.grid.step.mean_seconds)
+    first = last - round(CHUNK_ROWS / (len(info.series) or 1) * info.grid.step.mean_seconds)
     query = select(DatasetChunk.id, DatasetChunk.first).where(
         DatasetChunk.dataset_id == version.dataset_id,
         DatasetChunk.replaced_in == NEVER,
@@ -92,10 +92,10 @@ def _merge_small_chunks(session: Session, version: DatasetVersion, outline: Outl
     if len(small := session.execute(query.limit(CHUNK_ROWS)).all()) < MOST_SMALL_CHUNKS:
         return
     ids, firsts = zip(*small, strict=True)
-    load = load_outlook if _is_forecast(version) else load_readings
+    load = load_forecasts if _is_forecast(version) else load_readings
     rows = load(session, version, (np.datetime64(min(firsts), "s"), np.datetime64(last, "s")))
     session.execute(update(DatasetChunk).where(DatasetChunk.id.in_(ids)).values(replaced_in=version.number))
-    _add_chunks(session, version, pack(rows, outline.columns))
+    _add_chunks(session, version, pack(rows, info.columns))
 
 
 def _is_forecast(version: DatasetVersion) -> bool:

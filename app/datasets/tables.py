@@ -28,8 +28,8 @@ class DatasetVersion(Base):
     dataset_id: Mapped[int] = mapped_column(ForeignKey("datasets.id", ondelete="CASCADE"))
     number: Mapped[int]
     """Counts from 1. A version's parent is the one numbered before it."""
-    outline: Mapped[Json]
-    """A `kitecast.series.readings.Outline` of all the rows as of this version."""
+    info: Mapped[Json] = mapped_column("outline")
+    """A `kitecast.series.readings.DatasetInfo` of all the rows as of this version."""
     settings: Mapped[Json]
     """A `DatasetSettings`. Each version starts from its parent's."""
     change: Mapped[Json]

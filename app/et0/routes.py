@@ -10,8 +10,8 @@ from kitecast.domains.et0.derive import derive_et0
 from kitecast.domains.et0.weather import QUANTITIES
 from kitecast.domains.tables import MOST_ROWS, are_month_starts
 from kitecast.errors import InputError
-from kitecast.series.findings import quoted
 from kitecast.series.grid import Grid, Step
+from kitecast.text import quoted
 
 router = APIRouter(tags=["et0 and irrigation"])
 

@@ -5,7 +5,7 @@ from pydantic import Field
 from kitecast.domains.et0.weather import Variable
 from kitecast.domains.grassland.capacity import Conversion, Measure, Paddock
 from kitecast.domains.grassland.plan import MOST_STOCKING, Limits
-from kitecast.domains.grassland.replay import Replay
+from kitecast.domains.grassland.replay import GrazingBacktest
 from kitecast.domains.grassland.stations import Place
 from kitecast.domains.tables import Column, Forecast, Label, Timed
 from kitecast.types import Record
@@ -120,6 +120,6 @@ class ModelReplayRequest(ReplayTerms):
     """For a model of many series."""
 
 
-class ReplayReply(Replay):
+class ReplayReply(GrazingBacktest):
     degradation_auc: float | None
     warnings: list[str]

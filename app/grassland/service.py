@@ -10,13 +10,14 @@ from app.models.tables import ModelVersion
 from kitecast.domains.et0.weather import QUANTITIES, Variable
 from kitecast.domains.grassland.capacity import MOST_BIOMASS, carrying_capacity
 from kitecast.domains.grassland.composites import monthly_means
-from kitecast.domains.grassland.plan import Plan, plan_grazing
-from kitecast.domains.grassland.replay import DEGRADED_NDVI, degradation_auc, replay
+from kitecast.domains.grassland.plan import GrazingPlan, plan_grazing
+from kitecast.domains.grassland.replay import replay
+from kitecast.domains.grassland.report import DEGRADED_NDVI, degradation_auc
 from kitecast.domains.grassland.stations import combine_stations
 from kitecast.domains.tables import DAILY, MONTHLY, check_range, to_json
 from kitecast.errors import InputError, TooLargeError
-from kitecast.series.findings import quoted
 from kitecast.series.grid import calendar_month
+from kitecast.text import quoted
 from kitecast.types import Floats, Times
 
 MOST_CAPACITIES = 500_000
@@ -96,7 +97,7 @@ def plan(request: schemas.PlanRequest) -> schemas.PlanReply:
     )
 
 
-def _plan_warnings(request: schemas.PlanRequest, found: Plan) -> list[str]:
+def _plan_warnings(request: schemas.PlanRequest, found: GrazingPlan) -> list[str]:
     warnings = request.forecast.warnings() + request.conversion.warnings(request.measure)
     if not found.optimal:
         warnings.append("The solver ran out of time. This plan keeps every limit, but another may need less fodder.")

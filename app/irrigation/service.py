@@ -4,8 +4,8 @@ import numpy as np
 
 from app.irrigation.schemas import MOST_DAYS, FieldDays, FieldSchedule, Irrigation, IrrigationReply, IrrigationRequest
 from kitecast.domains.irrigation.crops import STAGES
-from kitecast.domains.irrigation.fields import M3_PER_MM_HA, Outlook
-from kitecast.domains.irrigation.schedule import Schedule, schedule_irrigation
+from kitecast.domains.irrigation.fields import M3_PER_MM_HA, FieldWeather
+from kitecast.domains.irrigation.schedule import IrrigationSchedule, schedule_irrigation
 from kitecast.domains.tables import DAILY
 from kitecast.errors import InputError, TooLargeError
 
@@ -39,7 +39,7 @@ def plan(request: IrrigationRequest) -> IrrigationReply:
     )
 
 
-def _outlook(request: IrrigationRequest) -> Outlook:
+def _outlook(request: IrrigationRequest) -> FieldWeather:
     forecast, observed = request.et0_forecast, request.observed
     if len(forecast.timestamp) > MOST_FORECAST_DAYS or (observed and len(observed.timestamp) > MOST_DAYS):
         raise TooLargeError(
@@ -49,7 +49,7 @@ def _outlook(request: IrrigationRequest) -> Outlook:
     et0 = np.where(et0 < -ET0_UNDERSHOOT_MM, et0, np.maximum(et0, 0))
     rain = 0 * et0 if request.rain_forecast is None else forecast.column("rain_forecast", request.rain_forecast)
     if observed is None:
-        return Outlook(days, et0, rain, observed=0)
+        return FieldWeather(days, et0, rain, observed=0)
     past = observed.times(DAILY, gaps=False)
     if days[0] - past[-1] != np.timedelta64(1, "D"):
         raise InputError(
@@ -57,7 +57,7 @@ def _outlook(request: IrrigationRequest) -> Outlook:
             f"`observed` ends on {observed.timestamp[-1]}, so `et0_forecast` must start on the next day, not on "
             f"{forecast.timestamp[0]}.",
         )
-    return Outlook(
+    return FieldWeather(
         days=np.append(past, days),
         et0=np.append(observed.column("et0", observed.et0), et0),
         rain=np.append(observed.column("precipitation", observed.precipitation), rain),
@@ -65,7 +65,7 @@ def _outlook(request: IrrigationRequest) -> Outlook:
     )
 
 
-def _describe(schedule: Schedule, column: int, outlook: Outlook) -> FieldSchedule:
+def _describe(schedule: IrrigationSchedule, column: int, outlook: FieldWeather) -> FieldSchedule:
     field, zones, balance = schedule.fields[column], schedule.zones, schedule.balance
     at, days = (slice(outlook.observed, None), column), outlook.days[outlook.observed :]
     mm, m3 = schedule.delivered_mm[at], schedule.delivered_m3[at]

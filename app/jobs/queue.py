@@ -6,7 +6,7 @@ from sqlalchemy.orm import Session
 from app.db import database_time, utc_now
 from app.jobs.tables import Job, TaskRow
 from app.system.tables import DeviceKind
-from kitecast.jobs.plan import Plan
+from kitecast.jobs.planning.plan import Plan
 
 GUESSED_TRIAL_S = 2
 HALVING_AGE_S = 3600
@@ -14,7 +14,7 @@ HALVING_AGE_S = 3600
 
 
 def expected_seconds(plan: Plan) -> float:
-    return plan.time_budget_s or GUESSED_TRIAL_S * sum(setup.fewest_trials for setup in plan.setups)
+    return plan.time_budget_s or GUESSED_TRIAL_S * sum(candidate.fewest_trials for candidate in plan.candidates)
 
 
 def open_tasks(session: Session, kind: DeviceKind) -> Select[TaskRow]:

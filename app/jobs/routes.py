@@ -11,14 +11,14 @@ from app import examples
 from app.dependencies import AppBroker, AppDatabase, AppSettings, ReadSession, WriteSession
 from app.jobs import service
 from app.jobs.idempotency import submit_once
-from app.jobs.schemas import JobDetail, JobRequest, JobSummary, Trial
+from app.jobs.schemas import JobDetail, JobRequest, JobSummary, TrialSummary
 from app.jobs.tables import UNFINISHED, JobStatus
 from app.models.changes import MAY_SHOW_CHANGES
 from app.openapi import prefilled
 from app.paging import Page, Paging
 from app.system.slots import count_slots
 from kitecast.errors import NotFoundError
-from kitecast.jobs import catalog
+from kitecast.jobs import recipes
 from kitecast.types import Json
 
 EVENT_POLL_S = 0.25
@@ -34,7 +34,7 @@ IdempotencyKey = Annotated[
 @router.get("/recipes")
 def list_recipes() -> Json:
     """The recipes, architectures and search algorithms that a job may name."""
-    return catalog.describe()
+    return recipes.describe()
 
 
 @router.post("/jobs", status_code=202)
@@ -68,8 +68,8 @@ def get_job(id: JobId, session: ReadSession) -> JobDetail:
 
 
 @router.get("/jobs/{id}/trials")
-def list_trials(id: JobId, session: ReadSession, paging: Paging) -> Page[Trial]:
-    return paging.of(session, service.trials_of(service.find(session, id)), Trial.of)
+def list_trials(id: JobId, session: ReadSession, paging: Paging) -> Page[TrialSummary]:
+    return paging.of(session, service.trials_of(service.find(session, id)), TrialSummary.of)
 
 
 def _summary(id: JobId, database: AppDatabase, request: Request) -> JobSummary:

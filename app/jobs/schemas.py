@@ -8,9 +8,10 @@ from app.db import storable
 from app.jobs.tables import UNFINISHED, Job, JobStatus, TaskRow
 from app.names import Name
 from app.system.tables import DeviceKind
+from kitecast.jobs.results import JobResult
 from kitecast.jobs.spec import JobSpec
-from kitecast.jobs.tasks import Outcome, Task
-from kitecast.promotion.rules import USUAL_MARGIN
+from kitecast.jobs.tasks import Outcome, Task, TrialDetails
+from kitecast.lifecycle.rules import USUAL_MARGIN, Comparison
 from kitecast.search.ranges import Params
 from kitecast.types import Json, Record
 
@@ -75,12 +76,22 @@ class JobSummary(Record):
         return cls(**{name: getattr(job, name) for name in cls.model_fields if name not in derived}, **derived)
 
 
+class VersionComparison(Comparison):
+    incumbent: int | None
+    """The number of the version that was in production."""
+
+
+class StoredJobResult(JobResult):
+    comparison: VersionComparison | None = None
+    """How a new version scored against the one in production, if they could be compared."""
+
+
 class JobDetail(JobSummary):
     request: Json
-    result: Json | None
+    result: StoredJobResult | None
 
 
-class Trial(Record):
+class TrialSummary(Record):
     number: int
     candidate: int
     generation: int | None
@@ -95,13 +106,13 @@ class Trial(Record):
     seconds: float | None = None
     device: str | None = None
     error: str | None = None
-    details: Json = Field({})
-    """The learning curve, and whatever else the trial reported."""
+    details: TrialDetails = TrialDetails()
 
     @classmethod
     def of(cls, row: TaskRow) -> Self:
-        asked = Task.model_validate(row.task).model_dump(include=set(cls.model_fields))
-        came = Outcome.model_validate(row.outcome).model_dump() if row.outcome else {"status": row.status}
+        fields = set(cls.model_fields)
+        asked = Task.model_validate(row.task).model_dump(include=fields)
+        came = Outcome.model_validate(row.outcome).model_dump(include=fields) if row.outcome else {"status": row.status}
         return cls(**asked, **came, attempts=row.attempts)
 
 

@@ -11,12 +11,12 @@ from app.errors import OverloadedError
 from app.jobs.queue import expected_seconds, open_tasks
 from app.jobs.schemas import JobRequest, JobSummary
 from app.jobs.tables import UNFINISHED, Artifact, Job, JobStatus, TaskRow
-from app.live.service import with_misses
+from app.live.service import with_live_residuals
 from app.system.slots import count_slots
 from app.webhooks.service import ENDINGS, emit
 from kitecast.errors import ConflictError, NotFoundError
-from kitecast.jobs.plan import make_plan
-from kitecast.jobs.rounds import next_round
+from kitecast.jobs.planning.plan import Plan, make_plan
+from kitecast.jobs.scheduling.scheduler import Scheduler
 from kitecast.jobs.tasks import Task
 
 
@@ -29,8 +29,8 @@ def submit(database: Database, request: JobRequest, max_queued: int, idempotency
         panel = datasets.load_panel(session, version.id)
     plan = make_plan(request, panel)
     with database.read() as session:
-        plan = with_misses(session, plan, request.model or request.dataset, request.dataset)
-    tasks = next_round(plan, [])
+        plan = with_live_residuals(session, plan, request.model or request.dataset, request.dataset)
+    tasks = Scheduler(plan).tasks
     job = Job(
         type=request.type,
         dataset=request.dataset,
@@ -60,6 +60,15 @@ def add_round(session: Session, job: Job, round: int, tasks: list[Task]) -> None
         TaskRow(job_id=job.id, number=task.number, round=round, stage=task.stage, task=task.model_dump(mode="json"))
         for task in tasks
     )
+
+
+def restart(session: Session, job: Job, plan: Plan) -> None:
+    """Drop all that a locked job has done, and queue its first round again with the whole budget."""
+    plan = plan.model_copy(update={"restarts": plan.restarts + 1})
+    session.execute(delete(Artifact).where(Artifact.job_id == job.id))
+    session.execute(delete(TaskRow).where(TaskRow.job_id == job.id))
+    job.plan, job.elapsed_s, job.progress, job.tasks_done = plan.model_dump(mode="json"), 0, 0, 0
+    add_round(session, job, 0, Scheduler(plan).tasks)
 
 
 def wake_slots(database: Database, broker: Broker) -> None:

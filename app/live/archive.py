@@ -17,10 +17,10 @@ from starlette.datastructures import State
 from app.db import Database, insert_if_absent, utc_now
 from app.live.tables import IssuedForecast
 from app.models.tables import ModelVersion
+from kitecast.evaluation.naive import naive_forecast_ahead
 from kitecast.inference.request import END, Request
-from kitecast.live.fallback import trusted
-from kitecast.live.issuing import Issued
-from kitecast.live.naive import naive_forecast
+from kitecast.live.fallback import without_spikes
+from kitecast.live.issuing import IssuedReply
 from kitecast.types import Json
 
 PAUSE_S = 0.5
@@ -29,7 +29,7 @@ MOST_WAITING = MOST_REMEMBERED = 10_000
 log = logging.getLogger(__name__)
 
 
-class Source(NamedTuple):
+class Provenance(NamedTuple):
     """What a forecast was made from, as things stood when it was issued."""
 
     version_id: int
@@ -38,7 +38,7 @@ class Source(NamedTuple):
     dataset_version_id: int
 
 
-def belongs(request: Request, issued: Issued) -> bool:
+def belongs(request: Request, issued: IssuedReply) -> bool:
     """Not a what-if, one that may have read later weather, or a replay of steps that the model was trained on."""
     return request.archive and request.future is None and request.issued_at != END and not issued.is_learned
 
@@ -63,21 +63,21 @@ class Archive:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._waiting: deque[tuple[Source, Issued]] = deque()
+        self._waiting: deque[tuple[Provenance, IssuedReply]] = deque()
         self._unwritten: list[Json] = []
         self._seen: OrderedDict[tuple[int, bytes], None] = OrderedDict()
         self._writing, self._closing = threading.Lock(), threading.Event()
         self._writer = threading.Thread(target=self._keep_writing, name="archive", daemon=True)
         self._writer.start()
 
-    def add(self, source: Source, issued: Issued) -> None:
+    def add(self, provenance: Provenance, issued: IssuedReply) -> None:
         """For use on the event loop only."""
-        if (key := (issued.start, _digest(source, issued))) in self._seen:
+        if (key := (issued.start, _digest(provenance, issued))) in self._seen:
             return
         if len(self._waiting) + len(self._unwritten) >= MOST_WAITING:
             log.error("A forecast was not archived: %d are waiting for the database.", MOST_WAITING)
             return
-        self._waiting.append((source, issued))
+        self._waiting.append((provenance, issued))
         self._seen[key] = None
         if len(self._seen) > MOST_REMEMBERED:
             self._seen.popitem(last=False)
@@ -113,16 +113,18 @@ class Archive:
                 )
 
 
-def row_of(source: Source, issued: Issued) -> Json:
+def row_of(provenance: Provenance, issued: IssuedReply) -> Json:
     contract, steps, (forecast, quantiles, degraded) = issued.contract, issued.steps, issued.outputs
-    naive = naive_forecast(trusted(contract, issued.series, issued.target), steps, contract.naive_lag)
+    naive = naive_forecast_ahead(
+        without_spikes(contract, issued.series, issued.target), steps.positions, contract.naive_lag
+    )
     return {
-        "version_id": source.version_id,
+        "version_id": provenance.version_id,
         "start": issued.start,
-        "digest": _digest(source, issued),
+        "digest": _digest(provenance, issued),
         "issued": issued.moment,
         "lead": steps.first - steps.end,
-        "in_production": source.promotion_id is not None,
+        "in_production": provenance.promotion_id is not None,
         "facts": {
             "series": [contract.series[one] for one in issued.series] if contract.series else [""],
             "degraded": degraded.tolist(),
@@ -134,7 +136,7 @@ def row_of(source: Source, issued: Issued) -> Json:
     }
 
 
-def _digest(source: Source, issued: Issued) -> bytes:
+def _digest(provenance: Provenance, issued: IssuedReply) -> bytes:
     """With the source, so that an answer which returns after a rollback or a correction is the last issued again."""
     numbers = b"".join([part.tobytes() for part in (*issued.outputs, issued.series)])
-    return blake2b(str((*source, issued.is_replay)).encode() + numbers, digest_size=16).digest()
+    return blake2b(str((*provenance, issued.is_replay)).encode() + numbers, digest_size=16).digest()

@@ -8,7 +8,7 @@ from app.dependencies import ReadSession
 from app.duties import periodic
 from app.live import service
 from app.live.archive import forget_old
-from app.live.schemas import ArchivedForecast, LiveScores, Status
+from app.live.schemas import ArchivedForecast, LiveReport, ModelStatus
 from app.models import service as models
 from app.models.routes import ModelRef
 from app.paging import Page, Paging
@@ -27,7 +27,7 @@ AllVersions = Annotated[bool, Query(description="Whatever the model issued in pr
 
 
 @router.get("/{ref}/status")
-def get_model_status(ref: ModelRef, session: ReadSession) -> Status:
+def get_model_status(ref: ModelRef, session: ReadSession) -> ModelStatus:
     """Whether the model's error, coverage or inputs have drifted."""
     return service.status(session, models.resolve(session, ref))
 
@@ -35,7 +35,7 @@ def get_model_status(ref: ModelRef, session: ReadSession) -> Status:
 @router.get("/{ref}/live")
 def get_live_scores(
     ref: ModelRef, session: ReadSession, start: Stamp = None, end: Stamp = None, all_versions: AllVersions = False
-) -> LiveScores:
+) -> LiveReport:
     """The archived forecasts, scored against the readings that have arrived."""
     version = models.resolve(session, ref)
     query = service.forecasts_of(session, version, start, end, all_versions=all_versions)

@@ -1,27 +1,27 @@
 from kitecast.live.drift import Drift
+from kitecast.live.scoring import LiveLeadScores, LiveScores
 from kitecast.types import Json, Record
 
 
-class Status(Record):
+class ModelStatus(Record):
     model: str
     version: int
     drift: list[Drift]
     """Empty while nothing suggests that the model should be trained again."""
-    recent: Json | None
+    recent: LiveScores | None
     """The scores of the last two weeks' forecasts that were not degraded. None before there are any."""
     warnings: list[str]
 
 
-class LiveScores(Record):
+class LiveReport(Record):
     model: str
     version: int
-    overall: Json
-    """The measures of a model's `metrics`, with `backtest_mae` and the number of `forecasts`."""
-    whole: Json
-    """The same without degraded forecasts."""
-    degraded: Json
-    by_lead: list[Json]
-    """By steps after the last one of the history."""
+    overall: LiveScores
+    whole: LiveScores
+    """The scores of the forecasts that were not degraded."""
+    degraded: LiveScores
+    by_lead: list[LiveLeadScores]
+    """The scores at each number of steps after the end of the history."""
 
 
 class ArchivedForecast(Record):

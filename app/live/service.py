@@ -10,20 +10,20 @@ from sqlalchemy import Row, Select, exists, func, select
 from sqlalchemy.orm import Session
 
 from app.datasets import service as datasets
-from app.live.schemas import LiveScores, Status
+from app.live.schemas import LiveReport, ModelStatus
 from app.live.tables import IssuedForecast
 from app.models.service import serving_version
 from app.models.tables import ModelVersion
 from app.paging import PageRequest
 from kitecast.errors import KitecastError, TooLargeError
 from kitecast.inference.contract import Contract
-from kitecast.jobs.plan import Plan
+from kitecast.jobs.planning.plan import Plan
+from kitecast.jobs.results import Report
 from kitecast.live import drift
-from kitecast.live.misses import Misses
-from kitecast.live.scoring import Archived, score, score_by_lead, scored_points
-from kitecast.live.tail import Tail, make_tail
+from kitecast.live.history import RecentHistory, make_recent_history
+from kitecast.live.scoring import ArchivedSteps, sample_residuals, score, score_by_lead, scored_points
 from kitecast.series.grid import YEAR_S
-from kitecast.series.readings import Outline
+from kitecast.series.readings import DatasetInfo
 
 MOST_POINTS, MOST_SAMPLED = 5_000_000, 10_000
 CONTEXT_STEPS = 200
@@ -33,27 +33,28 @@ STORED = [getattr(IssuedForecast, name) for name in ("id", "start", "issued", "l
 COMPARABLE = ("target", "step", "timezone", "quantiles")
 
 
-def status(session: Session, version: ModelVersion) -> Status:
+def status(session: Session, version: ModelVersion) -> ModelStatus:
     """The latest rows of the model's dataset decide what is recent, and the clock does not."""
     contract, known = Contract.model_validate(version.contract), {"model": version.name, "version": version.number}
     try:
         since = _steps_before_end(session, version, contract, 3 * drift.recent_steps(contract) + contract.span)
-        tail = _tail(session, version, contract, since)
+        history = _history(session, version, contract, since)
         query = forecasts_of(session, version).where(IssuedForecast.start >= int(since.astype(int)))
-        recent = drift.recent_points(contract, _points(session, contract, query, tail, thin=True))
+        recent = drift.recent_points(contract, _points(session, contract, query, history, thin=True))
     except KitecastError as error:
-        return Status(**known, drift=[], recent=None, warnings=[f"The model cannot be watched. {error}"])
-    found = drift.forecast_drift(contract, recent, version.report) + drift.input_drift(contract, tail)
-    scores = score(contract, recent, version.report) if len(recent) else None
-    return Status(**known, drift=found, recent=scores, warnings=[])
+        return ModelStatus(**known, drift=[], recent=None, warnings=[f"The model cannot be watched. {error}"])
+    report = Report.model_validate(version.report)
+    found = drift.forecast_drift(contract, recent, report) + drift.input_drift(contract, history)
+    scores = score(contract, recent, report) if len(recent) else None
+    return ModelStatus(**known, drift=found, recent=scores, warnings=[])
 
 
-def live_scores(session: Session, version: ModelVersion, query: Select[IssuedForecast]) -> LiveScores:
-    contract, report = Contract.model_validate(version.contract), version.report
+def live_scores(session: Session, version: ModelVersion, query: Select[IssuedForecast]) -> LiveReport:
+    contract, report = Contract.model_validate(version.contract), Report.model_validate(version.report)
     first = session.scalar(query.with_only_columns(IssuedForecast.start).order_by(IssuedForecast.start).limit(1))
     since = _steps_before_end(session, version, contract, 0) if first is None else np.datetime64(first, "s")
-    points = _points(session, contract, query, _tail(session, version, contract, since), thin=False)
-    return LiveScores(
+    points = _points(session, contract, query, _history(session, version, contract, since), thin=False)
+    return LiveReport(
         model=version.name,
         version=version.number,
         overall=score(contract, points, report),
@@ -63,7 +64,7 @@ def live_scores(session: Session, version: ModelVersion, query: Select[IssuedFor
     )
 
 
-def with_misses(session: Session, plan: Plan, model: str, dataset: str) -> Plan:
+def with_live_residuals(session: Session, plan: Plan, model: str, dataset: str) -> Plan:
     """The plan of a new version, with the last year's errors of the production versions before it."""
     version = serving_version(session, model)
     if plan.spec.type != "train" or version is None or version.dataset != dataset:
@@ -74,11 +75,14 @@ def with_misses(session: Session, plan: Plan, model: str, dataset: str) -> Plan:
     contract = Contract.model_validate(version.contract)
     since = _steps_before_end(session, version, contract, max(YEAR_S / contract.grid.step.mean_seconds, 36))
     try:
-        tail = _tail(session, version, contract, since)
+        history = _history(session, version, contract, since)
     except KitecastError:  # The dataset was replaced by another kind, of which the archive says nothing.
         return plan
-    points = _points(session, contract, query.where(IssuedForecast.start >= int(since.astype(int))), tail, thin=True)
-    return plan.model_copy(update={"misses": Misses.of(contract, points, tail)})
+    points = _points(session, contract, query.where(IssuedForecast.start >= int(since.astype(int))), history, thin=True)
+    points = points[~points["degraded"]]
+    if points["position"].nunique() < drift.recent_steps(contract):
+        return plan
+    return plan.model_copy(update={"live_residuals": sample_residuals(contract, points, history)})
 
 
 def forecasts_of(
@@ -144,7 +148,7 @@ def _as_json(contract: Contract, number: int, row: IssuedForecast) -> bytes:
 
 
 def _points(
-    session: Session, contract: Contract, query: Select[IssuedForecast], tail: Tail, *, thin: bool
+    session: Session, contract: Contract, query: Select[IssuedForecast], history: RecentHistory, *, thin: bool
 ) -> pd.DataFrame:
     """Too many are refused, or with `thin` sampled evenly."""
     sizes = _sizes(session, contract, query.order_by(IssuedForecast.start))
@@ -158,7 +162,7 @@ def _points(
     rows = sorted(
         session.execute(query.with_only_columns(*STORED)), key=lambda row: (not row.facts["replay"], row.issued, row.id)
     )
-    return scored_points(contract, [_archived(contract, row) for row in rows], tail)
+    return scored_points(contract, [_archived(contract, row) for row in rows], history)
 
 
 def _sizes(session: Session, contract: Contract, query: Select[IssuedForecast]) -> dict[int, int]:
@@ -167,19 +171,19 @@ def _sizes(session: Session, contract: Contract, query: Select[IssuedForecast]) 
     return dict(session.execute(query.with_only_columns(IssuedForecast.id, points)).all())
 
 
-def _archived(contract: Contract, row: IssuedForecast | Row[*tuple[Any, ...]]) -> Archived:
+def _archived(contract: Contract, row: IssuedForecast | Row[*tuple[Any, ...]]) -> ArchivedSteps:
     series = row.facts["series"]
     values = np.frombuffer(row.numbers, "<f4").reshape(len(series), -1, 2 + len(contract.quantiles))
-    return Archived(np.datetime64(row.start, "s"), row.lead, series, row.facts["degraded"], values)
+    return ArchivedSteps(np.datetime64(row.start, "s"), row.lead, series, row.facts["degraded"], values)
 
 
 def _steps_before_end(session: Session, version: ModelVersion, contract: Contract, steps: float) -> np.datetime64:
-    last = datasets.find_version(session, version.dataset).outline["last"]
+    last = datasets.find_version(session, version.dataset).info["last"]
     return np.datetime64(last - round(steps * contract.grid.step.mean_seconds), "s")
 
 
-def _tail(session: Session, version: ModelVersion, contract: Contract, since: np.datetime64) -> Tail:
+def _history(session: Session, version: ModelVersion, contract: Contract, since: np.datetime64) -> RecentHistory:
     latest = datasets.find_version(session, version.dataset)
     first = since - round(CONTEXT_STEPS * contract.grid.step.mean_seconds)
     rows = datasets.load_readings(session, latest, (first, datasets.ALL_TIME[1]))
-    return make_tail(contract, Outline(**latest.outline), rows).as_inputs(contract)
+    return make_recent_history(contract, DatasetInfo(**latest.info), rows).as_inputs(contract)

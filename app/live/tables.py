@@ -27,4 +27,4 @@ class IssuedForecast(Base):
     facts: Mapped[Json]
     """`series`, whether each is `degraded`, the `reasons`, the `fallback`, and whether it is a `replay`."""
     numbers: Mapped[bytes]
-    """Little-endian float32, laid out as `kitecast.live.scoring.Archived.values`."""
+    """Little-endian float32, laid out as `kitecast.live.scoring.ArchivedSteps.values`."""

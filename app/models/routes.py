@@ -11,8 +11,8 @@ from app.models.schemas import AliasTarget, HoldoutPage, PromotionSummary, Versi
 from app.names import Name, Ref
 from app.openapi import prefilled
 from app.paging import Page, Paging
+from kitecast.jobs.results import Report
 from kitecast.series.export import PARQUET
-from kitecast.types import Json
 
 BINARY = "application/octet-stream"
 
@@ -51,9 +51,9 @@ def download_model(ref: ModelRef, session: ReadSession) -> Response:
 
 
 @router.get("/{ref}/report")
-def get_report(ref: ModelRef, session: ReadSession) -> Json:
+def get_report(ref: ModelRef, session: ReadSession) -> Report:
     """How the model did on the held-out span, in detail."""
-    return service.resolve(session, ref).report
+    return Report.model_validate(service.resolve(session, ref).report)
 
 
 @router.get("/{ref}/holdout", response_model=HoldoutPage, responses={200: {"content": {PARQUET: {}}}})

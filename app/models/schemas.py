@@ -7,6 +7,7 @@ from pydantic import Field
 
 from app.models.tables import Cause, ModelVersion, Promotion
 from app.paging import PageRequest
+from kitecast.evaluation.metrics import Scores
 from kitecast.inference.contract import Contract
 from kitecast.types import Json, Record
 
@@ -19,8 +20,8 @@ class VersionSummary(Record):
     job_id: int
     dataset: str
     dataset_version: int
-    metrics: Json
-    """Scores on the held-out span. `skill` is the share of the naive forecast's MAE that the model saves."""
+    metrics: Scores
+    """The scores on the holdout."""
 
     @classmethod
     def of(cls, row: ModelVersion) -> Self:

@@ -79,7 +79,7 @@ def model_metadata(ref: ModelRef, session: ReadSession) -> Json:
 
 @router.get("/models/{ref}/ready")
 async def model_ready(ref: ModelRef, request: Request) -> Json:
-    model = await request.app.state.forecaster.cache.get(ref)
+    model = await request.app.state.predict_service.cache.get(ref)
     loaded_predictor(model)
     return {"name": model.version.name, "ready": True}
 
@@ -88,7 +88,7 @@ async def model_ready(ref: ModelRef, request: Request) -> Json:
 async def infer(ref: ModelRef, request: Request, header_length: HeaderLength = None) -> Response:
     """POST /predict in tensors. Without `history.*` inputs, the history is read from the model's dataset."""
     call = Inference(ref, header_length)
-    reply = await request.app.state.forecaster.predict(await request.body(), call.parse, call.render)
+    reply = await request.app.state.predict_service.predict(await request.body(), call.parse, call.render)
     return Response(reply, media_type="application/json")
 
 

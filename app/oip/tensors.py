@@ -12,7 +12,7 @@ from app.problems import invalid_request
 from kitecast.errors import InputError
 from kitecast.inference.columns import columns_of
 from kitecast.inference.contract import Contract
-from kitecast.series.findings import quoted
+from kitecast.text import quoted
 from kitecast.types import Json
 
 NUMBERS = {"FP64": "<f8", "FP32": "<f4", "INT64": "<i8", "INT32": "<i4"}

@@ -14,7 +14,7 @@ from app.db import Database
 from app.models import service as models
 from app.models.changes import Changes
 from app.models.tables import ModelVersion
-from app.predict.tails import Span, Stretch
+from app.predict.tails import Stretch, TimeRange
 from kitecast.errors import InputError
 from kitecast.inference import Predictor
 from kitecast.inference.contract import Contract
@@ -53,7 +53,7 @@ class Loaded:
     is_quick: bool = False
     """Whether its last forecast was short enough to run on the event loop."""
 
-    def current(self, dataset_version_id: int | None, span: Span) -> Stretch | None:
+    def current(self, dataset_version_id: int | None, span: TimeRange) -> Stretch | None:
         known = self.stretch
         return known if known and known.dataset_version_id == dataset_version_id and known.covers(span) else None
 

@@ -5,8 +5,8 @@ from fastapi import APIRouter, FastAPI, Request, Response
 
 from app.live.archive import Archive
 from app.predict.cache import ModelCache
-from app.predict.schemas import Forecast, PredictRequest
-from app.predict.service import Forecaster, from_json, to_json
+from app.predict.schemas import PredictReply, PredictRequest
+from app.predict.service import PredictService, from_json, to_json
 from app.predict.table import to_csv
 
 JSON, CSV = "application/json", "text/csv"
@@ -19,9 +19,11 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     capacity = app.state.settings.model_cache_mb * 2**20
     database = app.state.database
     archive = app.state.archive = Archive(database)
-    app.state.forecaster = Forecaster(ModelCache(database, app.state.model_changes, capacity), database, archive)
+    app.state.predict_service = PredictService(
+        ModelCache(database, app.state.model_changes, capacity), database, archive
+    )
     yield
-    app.state.forecaster.close()
+    app.state.predict_service.close()
     archive.close()
 
 
@@ -29,7 +31,10 @@ router = APIRouter(tags=["predict"], lifespan=_lifespan)
 
 
 @router.post(
-    "/predict", response_model=Forecast, responses={200: {"content": {CSV: {}}}}, openapi_extra={"requestBody": BODY}
+    "/predict",
+    response_model=PredictReply,
+    responses={200: {"content": {CSV: {}}}},
+    openapi_extra={"requestBody": BODY},
 )
 async def predict(request: Request) -> Response:
     """Forecast from the latest readings. The model's `contract` says which columns and how many steps to send.
@@ -43,4 +48,4 @@ async def predict(request: Request) -> Response:
 async def answer(app: FastAPI, body: bytes, accept: str) -> tuple[bytes, str]:
     """The reply and its media type."""
     render, media_type = (to_csv, f"{CSV}; charset=utf-8") if CSV in accept.lower() else (to_json, JSON)
-    return await app.state.forecaster.predict(body, from_json, render), media_type
+    return await app.state.predict_service.predict(body, from_json, render), media_type

@@ -24,7 +24,7 @@ class Reason(BaseModel):
     detail: str
 
 
-class Forecast(BaseModel):
+class PredictReply(BaseModel):
     """A table with a row for each step, and for a model of many series, for each series and step."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)

@@ -10,13 +10,13 @@ from app.db import Database
 from app.live import archive
 from app.predict.cache import Loaded, ModelCache, read_model, read_version
 from app.predict.schemas import PredictRequest
-from app.predict.tails import LatestVersions, Span, Stretch, read_stretch, read_until
+from app.predict.tails import LatestVersions, Stretch, TimeRange, read_stretch, read_until
 from kitecast.errors import InputError, NoForecastError
 from kitecast.inference import Predictor
-from kitecast.inference.body import read_body
 from kitecast.inference.request import END
 from kitecast.live.issuing import issue
 from kitecast.live.timing import end_time, issue_time, needed_span
+from kitecast.series.body import read_body
 from kitecast.types import Json
 
 # Handing work to a thread costs a good part of a usual forecast, so only what would hold up other requests goes there.
@@ -25,7 +25,7 @@ SMALL_BODY_BYTES, QUICK_S = 2**18, 0.005
 Result = TypeVar("Result")
 
 
-class Forecaster:
+class PredictService:
     def __init__(self, cache: ModelCache, database: Database, forecasts: archive.Archive) -> None:
         self.cache, self._database, self._archive = cache, database, forecasts
         self._latest = LatestVersions(database)
@@ -72,7 +72,7 @@ class Forecaster:
         body = await run_in_threadpool(render, reply) if is_large else render(reply)
         if archive.belongs(request, issued):
             # Once the reply is on its way, and before any other request is read.
-            asyncio.get_running_loop().call_soon(self._archive.add, _source(model, stretch), issued)
+            asyncio.get_running_loop().call_soon(self._archive.add, _provenance(model, stretch), issued)
         return body
 
     def _end_time(self, model: Loaded, request: PredictRequest) -> int:
@@ -80,7 +80,7 @@ class Forecaster:
             until = read_until(session, model.version.dataset, model.contract, request.series)
         return end_time(model.contract, request, until)
 
-    async def _read_stretch(self, model: Loaded, latest: int | None, span: Span) -> Stretch:
+    async def _read_stretch(self, model: Loaded, latest: int | None, span: TimeRange) -> Stretch:
         def read() -> Stretch:
             with self._database.read() as session:
                 version = model.version
@@ -101,7 +101,7 @@ def issue_forecast(database: Database, request: PredictRequest) -> Json:
     issued = issue(model.contract, model.predictor, stretch.tail, request, moment)
     if archive.belongs(request, issued):
         with database.write() as session:
-            archive.store(session, [archive.row_of(_source(model, stretch), issued)])
+            archive.store(session, [archive.row_of(_provenance(model, stretch), issued)])
     reply: Json = orjson.loads(to_json(_heading(model, stretch) | issued.reply))
     return reply
 
@@ -125,8 +125,8 @@ def _heading(model: Loaded, stretch: Stretch | None = None) -> Json:
     return heading | {"dataset_version": stretch.number} if stretch else heading
 
 
-def _source(model: Loaded, stretch: Stretch) -> archive.Source:
-    return archive.Source(model.version.id, model.version.promotion_id, stretch.dataset_version_id)
+def _provenance(model: Loaded, stretch: Stretch) -> archive.Provenance:
+    return archive.Provenance(model.version.id, model.version.promotion_id, stretch.dataset_version_id)
 
 
 async def _run(model: Loaded, work: Callable[[], Result], *, is_large: bool) -> Result:

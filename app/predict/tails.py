@@ -15,11 +15,11 @@ from app.db import Database
 from app.models.tables import ModelVersion
 from kitecast.errors import NotFoundError
 from kitecast.inference.contract import Contract
-from kitecast.live.tail import Tail, check_fits, make_tail
+from kitecast.live.history import RecentHistory, check_fits, make_recent_history
 from kitecast.series.chunks import unpack
-from kitecast.series.readings import Outline, Readings
+from kitecast.series.readings import DatasetInfo, Readings
 
-Span = tuple[int, int]
+TimeRange = tuple[int, int]
 RECENT_STEPS = 1000
 LATEST_VERSION = (
     select(DatasetVersion.id)
@@ -34,11 +34,11 @@ class Stretch:
     dataset_id: int
     dataset_version_id: int
     number: int
-    span: Span
+    span: TimeRange
     columns: tuple[str, ...]
-    tail: Tail
+    tail: RecentHistory
 
-    def covers(self, span: Span) -> bool:
+    def covers(self, span: TimeRange) -> bool:
         return self.span[0] <= span[0] and span[1] <= self.span[1]
 
 
@@ -74,30 +74,32 @@ class LatestVersions:
 
 
 def read_stretch(
-    session: Session, model_id: int, dataset: str, contract: Contract, span: Span, known: Stretch | None = None
+    session: Session, model_id: int, dataset: str, contract: Contract, span: TimeRange, known: Stretch | None = None
 ) -> Stretch:
     latest = _latest_version(session, dataset)
-    outline, notes = Outline(**latest.outline), []
+    info, notes = DatasetInfo(**latest.info), []
     trained_at = session.scalar(select(ModelVersion.created_at).where(ModelVersion.id == model_id))
     if trained_at and trained_at < latest.dataset.created_at:
         notes = [f"{dataset!r} was uploaded anew after the model was trained."]
-    is_same = known and (known.dataset_id, known.columns) == (latest.dataset_id, outline.columns)
+    is_same = known and (known.dataset_id, known.columns) == (latest.dataset_id, info.columns)
     # Any other warning is about rows, and a change may have taken its cause away.
     if known and is_same and known.covers(span) and known.tail.warnings == notes:
         span, tail = known.span, _amended(session, latest, contract, known)
     else:
         span = (span[0], span[1] + (span[1] - span[0]) // 4)  # With room ahead, so that it lasts as the clock moves on.
-        tail = make_tail(contract, outline, _read(session, latest, span), _read(session, latest, span, forecasts=True))
+        tail = make_recent_history(
+            contract, info, _read(session, latest, span), _read(session, latest, span, forecasts=True)
+        )
     tail = replace(tail, warnings=[*tail.warnings, *notes])
-    return Stretch(latest.dataset_id, latest.id, latest.number, span, outline.columns, tail)
+    return Stretch(latest.dataset_id, latest.id, latest.number, span, info.columns, tail)
 
 
 def read_until(session: Session, dataset: str, contract: Contract, series: list[str] | None) -> str:
     """The end of the last step that has a reading of the target, in any of `series`."""
     latest = _latest_version(session, dataset)
-    outline = Outline(**latest.outline)
-    check_fits(contract, outline)
-    grid, (first, last) = outline.grid, outline.span
+    info = DatasetInfo(**latest.info)
+    check_fits(contract, info)
+    grid, (first, last) = info.grid, info.span
     for start in (grid.times(last, 1, -RECENT_STEPS)[0], first):
         rows = datasets.load_rows(session, latest, (start, last))
         rows = rows.of_series(series or contract.series) if contract.series else rows
@@ -115,7 +117,7 @@ def _latest_version(session: Session, dataset: str) -> DatasetVersion:
         raise NotFoundError(error.code, detail) from None
 
 
-def _amended(session: Session, latest: DatasetVersion, contract: Contract, known: Stretch) -> Tail:
+def _amended(session: Session, latest: DatasetVersion, contract: Contract, known: Stretch) -> RecentHistory:
     """Reads again only the times that have changed, and the stored forecasts if any of them has."""
     (start, end), chunk = known.span, DatasetChunk
     changes = (
@@ -125,13 +127,15 @@ def _amended(session: Session, latest: DatasetVersion, contract: Contract, known
         .group_by(chunk.is_forecast)
     )
     changed = {kind: (max(first, start), min(last, end)) for kind, first, last in session.execute(changes)}
-    outline = Outline(**latest.outline)
-    rows = _read(session, latest, changed[False]) if False in changed else unpack([], outline)
+    info = DatasetInfo(**latest.info)
+    rows = _read(session, latest, changed[False]) if False in changed else unpack([], info)
     if True in changed:
-        return make_tail(contract, outline, rows, _read(session, latest, known.span, forecasts=True)).over(known.tail)
-    return replace(make_tail(contract, outline, rows), outlook=known.tail.outlook).over(known.tail)
+        return make_recent_history(contract, info, rows, _read(session, latest, known.span, forecasts=True)).over(
+            known.tail
+        )
+    return replace(make_recent_history(contract, info, rows), forecasts=known.tail.forecasts).over(known.tail)
 
 
-def _read(session: Session, version: DatasetVersion, span: Span, *, forecasts: bool = False) -> Readings:
-    load = datasets.load_outlook if forecasts else datasets.load_readings
+def _read(session: Session, version: DatasetVersion, span: TimeRange, *, forecasts: bool = False) -> Readings:
+    load = datasets.load_forecasts if forecasts else datasets.load_readings
     return load(session, version, (np.datetime64(span[0], "s"), np.datetime64(span[1], "s")))

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from kitecast.domains.runoff import PEAK_WINDOW, LeadScores
+from kitecast.domains.runoff import PEAK_WINDOW, FlowScores
 from kitecast.domains.tables import Column, Timed
 from kitecast.series.options import Duration
 from kitecast.types import Record
@@ -27,4 +27,4 @@ class RunoffRequest(Timed):
 
 
 class RunoffReply(Record):
-    leads: list[LeadScores]
+    leads: list[FlowScores]

@@ -12,7 +12,7 @@ from app.datasets import service as datasets
 from app.datasets.tables import Dataset, DatasetVersion
 from app.db import Database
 from app.live import service as live
-from app.live.schemas import Status
+from app.live.schemas import ModelStatus
 from app.models import service as models
 from app.models.tables import ModelVersion
 from app.schedules import service
@@ -72,7 +72,7 @@ def _look_at(database: Database, name: str) -> None:
         _retrain(session, name)
 
 
-def _announce(session: Session, status: Status) -> None:
+def _announce(session: Session, status: ModelStatus) -> None:
     emit(session, "model.drifted", status.model_dump(mode="json"))
     log.warning("%s@%d has drifted. %s", status.model, status.version, " ".join(one.detail for one in status.drift))
 

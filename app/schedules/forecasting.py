@@ -10,7 +10,7 @@ from app.models import service as models
 from app.predict.schemas import PredictRequest
 from app.predict.service import issue_forecast
 from app.schedules.cron import next_firing
-from app.schedules.outcomes import Outcome
+from app.schedules.outcomes import RunOutcome
 from app.schedules.schemas import ScheduleDefinition
 from app.schedules.tables import Run
 from kitecast.errors import KitecastError
@@ -33,10 +33,12 @@ def check(database: Database, schedule: ScheduleDefinition) -> None:
             raise
 
 
-def perform(state: State, _run: Run, schedule: ScheduleDefinition) -> Outcome:
+def perform(state: State, _run: Run, schedule: ScheduleDefinition) -> RunOutcome:
     reply = issue_forecast(state.database, _request(schedule))
     kind, stamps = "a degraded forecast" if reply["degraded"] else "a forecast", reply["timestamp"]
-    return Outcome("done", f"Version {reply['version']} issued {kind} of {stamps[0]} to {stamps[-1]}.", forecast=reply)
+    return RunOutcome(
+        "done", f"Version {reply['version']} issued {kind} of {stamps[0]} to {stamps[-1]}.", forecast=reply
+    )
 
 
 def _request(schedule: ScheduleDefinition) -> PredictRequest:

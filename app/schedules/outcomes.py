@@ -4,7 +4,7 @@ from app.schedules.tables import RunStatus
 from kitecast.types import Json
 
 
-class Outcome(NamedTuple):
+class RunOutcome(NamedTuple):
     """What came of a run."""
 
     status: RunStatus

@@ -14,13 +14,14 @@ from app.jobs.tables import UNFINISHED, Job
 from app.models import service as models
 from app.models.tables import ModelVersion
 from app.problems import invalid_request
-from app.schedules.outcomes import Outcome
+from app.schedules.outcomes import RunOutcome
 from app.schedules.schemas import ScheduleDefinition
 from app.schedules.tables import Run
 from kitecast.inference.contract import Contract
-from kitecast.jobs.plan import make_plan
-from kitecast.jobs.rows import usable_rows
-from kitecast.promotion import retraining
+from kitecast.jobs.planning.plan import make_plan
+from kitecast.jobs.planning.rows import usable_rows
+from kitecast.jobs.results import Report
+from kitecast.lifecycle import retraining
 from kitecast.series.panel import Panel
 
 NOT_INHERITED = ("window", "holdout", "promote", "promotion_margin")
@@ -32,13 +33,13 @@ def check(database: Database, schedule: ScheduleDefinition) -> None:
         make_plan(_request(serving, schedule), _latest_panel(session, serving))
 
 
-def perform(state: State, run: Run, schedule: ScheduleDefinition) -> Outcome:
+def perform(state: State, run: Run, schedule: ScheduleDefinition) -> RunOutcome:
     key = f"schedule run {run.id}"  # A caller's key has no spaces.
     if job := job_with_key(state.database, key):
         return _queued(job)
     with state.database.read() as session:
         if busy := session.scalar(select(Job.id).where(Job.model == schedule.model, Job.status.in_(UNFINISHED))):
-            return Outcome("skipped", f"Job {busy} is still making a version of {schedule.model!r}.")
+            return RunOutcome("skipped", f"Job {busy} is still making a version of {schedule.model!r}.")
         serving = models.resolve(session, schedule.model)
         request, contract = _request(serving, schedule), Contract.model_validate(serving.contract)
         rows = usable_rows(request, _latest_panel(session, serving))
@@ -46,13 +47,13 @@ def perform(state: State, run: Run, schedule: ScheduleDefinition) -> Outcome:
         newest = Contract.model_validate(session.scalars(versions.limit(1)).one().contract)
         losses = _drift_runs_survived(session, run, serving)
     if run.trigger != "manual" and newest.grid == rows.grid and not retraining.unseen_steps(newest, rows):
-        return Outcome("skipped", f"There is no reading after {newest.trained_until}, where training last ended.")
-    retraining.require_sound(contract, rows)
+        return RunOutcome("skipped", f"There is no reading after {newest.trained_until}, where training last ended.")
+    retraining.require_usable_rows(contract, rows)
     holdout = retraining.fair_holdout(contract, rows, after_drift=run.trigger == "drift")
     if holdout and "holdout" not in schedule.job:
         request = request.model_copy(update={"holdout": holdout})
     if run.trigger == "drift" and losses % 2:  # The whole window and a fresh start take turns.
-        request = request.model_copy(update=retraining.fresh_start(contract, rows, request.promotion_margin))
+        request = request.model_copy(update=retraining.recent_weeks_only(contract, rows, request.promotion_margin))
     job = submit_once(state.database, request, state.settings.max_queued_jobs, key)
     wake_slots(state.database, state.broker)
     return _queued(job)
@@ -60,7 +61,8 @@ def perform(state: State, run: Run, schedule: ScheduleDefinition) -> Outcome:
 
 def _request(serving: ModelVersion, schedule: ScheduleDefinition) -> JobRequest:
     inherited = {name: value for name, value in serving.spec.items() if name not in NOT_INHERITED}
-    fields = retraining.next_spec(inherited, Contract.model_validate(serving.contract), serving.report, schedule.job)
+    contract, report = Contract.model_validate(serving.contract), Report.model_validate(serving.report)
+    fields = retraining.next_spec(inherited, contract, report, schedule.job)
     try:
         return JobRequest.model_validate(fields | {"dataset": serving.dataset, "model": serving.name})
     except ValidationError as error:
@@ -76,5 +78,5 @@ def _latest_panel(session: Session, version: ModelVersion) -> Panel:
     return datasets.load_panel(session, datasets.find_version(session, version.dataset).id)
 
 
-def _queued(job: Job) -> Outcome:
-    return Outcome("done", f"Queued job {job.id} on version {job.dataset_version} of {job.dataset!r}.", job.id)
+def _queued(job: Job) -> RunOutcome:
+    return RunOutcome("done", f"Queued job {job.id} on version {job.dataset_version} of {job.dataset!r}.", job.id)

@@ -11,7 +11,7 @@ from starlette.datastructures import State
 
 from app.db import Database, database_time, utc_now
 from app.schedules import forecasting, retraining, service
-from app.schedules.outcomes import Outcome
+from app.schedules.outcomes import RunOutcome
 from app.schedules.schemas import RunSummary, ScheduleDefinition
 from app.schedules.tables import Action, Run, Schedule
 from app.webhooks.service import emit
@@ -21,7 +21,7 @@ LEASE_S = 120
 MOST_ATTEMPTS = 3
 KEPT = timedelta(days=400)
 
-Perform = Callable[[State, Run, ScheduleDefinition], Outcome]
+Perform = Callable[[State, Run, ScheduleDefinition], RunOutcome]
 
 log = logging.getLogger(__name__)
 
@@ -70,21 +70,23 @@ def _claim(database: Database, action: Action) -> Run | None:
         return run
 
 
-def _attempt(state: State, run: Run, perform: Perform) -> Outcome:
+def _attempt(state: State, run: Run, perform: Perform) -> RunOutcome:
     if run.attempts > MOST_ATTEMPTS:
-        return Outcome("failed", f"It was begun {MOST_ATTEMPTS} times, and each time its process or the database died.")
+        return RunOutcome(
+            "failed", f"It was begun {MOST_ATTEMPTS} times, and each time its process or the database died."
+        )
     try:
         return perform(state, run, ScheduleDefinition.model_validate(run.schedule.definition))
     except KitecastError as error:
-        return Outcome("failed", error.detail)
+        return RunOutcome("failed", error.detail)
     except OperationalError:
         raise  # The lease will lapse, and the run will be taken again.
     except Exception:
         log.exception("Run %d of schedule %r failed.", run.id, run.schedule_name)
-        return Outcome("failed", "This is a fault in Kitecast. The server's log has the cause.")
+        return RunOutcome("failed", "This is a fault in Kitecast. The server's log has the cause.")
 
 
-def _record(database: Database, claimed: Run, outcome: Outcome) -> None:
+def _record(database: Database, claimed: Run, outcome: RunOutcome) -> None:
     with database.write() as session:
         run = session.get(Run, claimed.id, with_for_update=True)
         if run is None or run.status != "pending":

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 from app.db import storable
 from app.names import Ref
 from app.schedules.tables import Action, Run, RunStatus, Schedule, Trigger
-from kitecast.series.findings import quoted
+from kitecast.text import quoted
 from kitecast.types import Json, Record
 
 

@@ -9,7 +9,7 @@ from app.problems import RETRY_AFTER
 from app.system import example_files, service
 from app.system.schemas import Health, Status
 from kitecast.errors import NotFoundError
-from kitecast.series.findings import quoted
+from kitecast.text import quoted
 
 router = APIRouter(tags=["system"])
 

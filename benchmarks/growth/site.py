@@ -25,7 +25,7 @@ from app.webhooks.tables import Delivery
 from benchmarks.harness import WEATHER, checked, finished, generated, meters, upload
 from kitecast.inference.contract import Contract
 from kitecast.series.chunks import pack
-from kitecast.series.readings import Outline, Readings
+from kitecast.series.readings import DatasetInfo, Readings
 from kitecast.types import Json
 
 USUAL = {"rows": 100_000, "series": 100, "models": 100, "trials": 1000, "hours": 876}
@@ -112,12 +112,12 @@ def age(settings: Settings, size: Size) -> None:
 
 def _append_hourly(session: Session, rows: pd.DataFrame) -> None:
     version = datasets.lock_latest(session, "feed")
-    outline, settings = Outline(**version.outline), DatasetSettings(**version.settings)
-    readings = Readings(outline.grid, rows.assign(timestamp=outline.grid.parse(list(rows.timestamp))))
+    info, settings = DatasetInfo(**version.info), DatasetSettings(**version.settings)
+    readings = Readings(info.grid, rows.assign(timestamp=info.grid.parse(list(rows.timestamp))))
     for at in range(len(readings)):
-        (chunk,) = pack(readings.take(slice(at, at + 1)), outline.columns)
-        outline = outline.model_copy(update={"last": chunk.last, "rows": outline.rows + 1})
-        version = storage.extend(session, version, outline, settings, Change(kind="rows", added=1), [chunk])
+        (chunk,) = pack(readings.take(slice(at, at + 1)), info.columns)
+        info = info.model_copy(update={"last": chunk.last, "rows": info.rows + 1})
+        version = storage.extend(session, version, info, settings, Change(kind="rows", added=1), [chunk])
 
 
 def _archive(session: Session, version: ModelVersion, count: int, every: int) -> None:
@@ -148,9 +148,9 @@ def _copy_model(session: Session, version: ModelVersion, name: str, number: int)
 
 def _copy_dataset(session: Session, source: str, name: str) -> None:
     version = datasets.find_version(session, source)
-    outline, settings = Outline(**version.outline), DatasetSettings(**version.settings)
-    chunks = pack(datasets.load_readings(session, version), outline.columns)
-    storage.create(session, name, outline, settings, Change(kind="upload"), chunks)
+    info, settings = DatasetInfo(**version.info), DatasetSettings(**version.settings)
+    chunks = pack(datasets.load_readings(session, version), info.columns)
+    storage.create(session, name, info, settings, Change(kind="upload"), chunks)
 
 
 def _copy(session: Session, row: Base, **changes: object) -> Base:

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from kitecast.client import uploads
 from kitecast.client.errors import job_failed
-from kitecast.client.forecasts import Forecaster
+from kitecast.client.forecasts import PredictCall
 from kitecast.client.link import Link, json_of, path_of
 from kitecast.client.notices import warn_of_job
 
@@ -42,7 +42,7 @@ class Client:
         url = url or os.environ.get("KITECAST_URL") or DEFAULT_URL
         key = os.environ.get("KITECAST_KEY", "") if key is None else key
         self._link = Link(url, key.strip(), timeout_s=timeout_s, retry_s=retry_s, use_proxy=use_proxy)
-        self._forecaster = Forecaster(self._link)
+        self._forecaster = PredictCall(self._link)
 
     def __enter__(self) -> Self:
         return self

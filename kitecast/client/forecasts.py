@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from kitecast.types import Json
 
 
-class Forecaster:
+class PredictCall:
     def __init__(self, link: Link) -> None:
         self._link = link
 
@@ -39,11 +39,11 @@ class Forecaster:
         return self._link.call("GET", path_of("models", ref))
 
     def _tables(self, request: Json, options: Json | None) -> Json:
-        from kitecast.client.inputs import Inputs
+        from kitecast.client.inputs import RequestTables
         from kitecast.inference.contract import Contract
 
         model = self._model(request["model"])
-        inputs = Inputs(Contract(**model["contract"]), options, partial(self._dataset_options, model))
+        inputs = RequestTables(Contract(**model["contract"]), options, partial(self._dataset_options, model))
         if request["history"] is not None:
             return inputs.tables(request["history"], request["future"], request.get("horizon"))
         # Only the server knows which steps a forecast from stored history is for.

@@ -20,19 +20,19 @@ from kitecast.inference.contract import Contract
 from kitecast.inference.request import Request
 from kitecast.series import amend
 from kitecast.series.export import to_columns
-from kitecast.series.findings import quoted
 from kitecast.series.grid import DAY_S, YEAR_S, Grid, Step
 from kitecast.series.options import ReadOptions
 from kitecast.series.read import Upload
 from kitecast.series.reader.context import Context
 from kitecast.series.reader.times.steps import stray_time
-from kitecast.series.readings import SERIES, TIME, Outline, Readings
+from kitecast.series.readings import SERIES, TIME, DatasetInfo, Readings
+from kitecast.text import quoted
 from kitecast.types import Json, Times
 
 Table = pd.DataFrame | str | PathLike[str] | Json
 
 
-class Inputs:
+class RequestTables:
     """`dataset` fetches GET /datasets/{name}/options, by which files are read. `options` override those."""
 
     def __init__(self, contract: Contract, options: Json | None, dataset: Callable[[], Json] = dict) -> None:
@@ -99,9 +99,9 @@ class Inputs:
 
     def _read_file(self, content: bytes, grid: Grid) -> Upload:
         dataset = self._dataset
-        outline = self._outline(grid, dataset)
+        info = self._outline(grid, dataset)
         inherited, precedent = (ReadOptions(**dataset.get(key, {})) for key in ("options", "read_as"))
-        upload = amend.read_file_rows(content, self._options, inherited, outline, precedent)
+        upload = amend.read_file_rows(content, self._options, inherited, info, precedent)
         amend.merge_units(dataset.get("units", {}), upload.units, upload.readings)
         return upload
 
@@ -109,13 +109,13 @@ class Inputs:
     def _dataset(self) -> Json:
         return self._fetch_dataset()
 
-    def _outline(self, grid: Grid, dataset: Json) -> Outline:
+    def _outline(self, grid: Grid, dataset: Json) -> DatasetInfo:
         contract = self._contract
         on_grid = grid.parse([contract.trained_until or "2000-01-01"])[0]
         # A history may be from any time, however far from training.
         reach = int(500 * YEAR_S / grid.step.mean_seconds)
         first, last = (int(grid.times(on_grid, 1, steps)[0].astype(int)) for steps in (-reach, reach))
-        return Outline(
+        return DatasetInfo(
             step=str(grid.step),
             timezone=grid.timezone,
             first=first,
@@ -160,7 +160,7 @@ def _on_every_step(rows: Readings, times: Times) -> Json:
     """JSON columns with a row for each of `times` and each series, and null where the table has none."""
     keys = pd.DataFrame({TIME: times})
     if SERIES in rows.frame:
-        keys = keys.merge(pd.DataFrame({SERIES: rows.outline.series}), how="cross")
+        keys = keys.merge(pd.DataFrame({SERIES: rows.info.series}), how="cross")
     frame = keys.merge(rows.between(times[0], times[-1]).frame, how="left", on=rows.keys)
     return to_columns(Readings(rows.grid, frame))
 

@@ -8,7 +8,7 @@ import orjson
 import pandas as pd
 
 from kitecast.client.frames import forecast_frame
-from kitecast.client.inputs import Inputs, Table
+from kitecast.client.inputs import RequestTables, Table
 from kitecast.client.link import to_json
 from kitecast.client.notices import warn_of_forecast
 from kitecast.inference import Predictor
@@ -26,7 +26,7 @@ class ModelFile:
         self, history: Table, future: Table | None = None, *, options: Json | None = None, **fields: Any
     ) -> pd.DataFrame:
         """The file does not hold the `options` that its dataset was uploaded with. Give them again to read a file."""
-        tables = Inputs(self.contract, options).tables(history, future, fields.get("horizon"))
+        tables = RequestTables(self.contract, options).tables(history, future, fields.get("horizon"))
         reply = self._predictor.predict(orjson.loads(to_json(fields | tables)))  # As the server would get it.
         warn_of_forecast(reply)
         return forecast_frame(reply, self.contract.grid)

@@ -2,9 +2,12 @@
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from pydantic import Field
 
+from kitecast.domains.holdout import Holdout
 from kitecast.domains.tables import on_every_step
-from kitecast.types import Floats, Ints, Record
+from kitecast.series.grid import DAY_S
+from kitecast.types import Floats, Ints, Record, is_none
 
 PEAK_QUANTILE = 0.9
 PEAK_WINDOW = 3
@@ -22,7 +25,7 @@ class PeakScores(Record):
     """The same without sign."""
 
 
-class LeadScores(Record):
+class FlowScores(Record):
     lead: int
     points: int
     nse: float | None
@@ -31,6 +34,30 @@ class LeadScores(Record):
     skill: float | None
     """1 - MSE / the MSE of repeating the last observation. Above 0 beats persistence."""
     peaks: PeakScores
+
+
+class SeriesFlowScores(FlowScores):
+    series: str | None = Field(None, exclude_if=is_none)
+    """Only a model of many series has this."""
+
+
+class RunoffReport(Record):
+    peak_window: int
+    """How many steps before and after an observed peak its forecast is looked for."""
+    by_lead: list[SeriesFlowScores]
+
+
+def runoff_report(holdout: Holdout) -> RunoffReport:
+    panel, by_lead = holdout.panel, []
+    window = max(PEAK_WINDOW, round(DAY_S / panel.grid.step.mean_seconds))
+    for series in np.unique(holdout.series).tolist():
+        own, name = holdout.series == series, panel.series[series] if panel.series else None
+        parts = (holdout.actual, holdout.forecast, holdout.last_reading)
+        actual, forecast, last = (part[own] for part in parts)
+        found = score_holdout(actual, forecast, last, holdout.origins[own], window)
+        for lead, scores in zip(holdout.leads.tolist(), found, strict=True):
+            by_lead.append(SeriesFlowScores(**dict(scores) | {"lead": lead, "series": name}))
+    return RunoffReport(peak_window=window, by_lead=by_lead)
 
 
 def nse(actual: Floats, forecast: Floats) -> float | None:
@@ -85,9 +112,9 @@ def peak_scores(actual: Floats, forecast: Floats, window: int = PEAK_WINDOW) -> 
     )
 
 
-def score_lead(lead: int, actual: Floats, forecast: Floats, persisted: Floats, window: int = PEAK_WINDOW) -> LeadScores:
+def score_lead(lead: int, actual: Floats, forecast: Floats, persisted: Floats, window: int = PEAK_WINDOW) -> FlowScores:
     """Series on consecutive steps, each value at the time that it is for."""
-    return LeadScores(
+    return FlowScores(
         lead=lead,
         points=len(_paired(actual, forecast)[0]),
         nse=nse(actual, forecast),
@@ -100,7 +127,7 @@ def score_lead(lead: int, actual: Floats, forecast: Floats, persisted: Floats, w
 
 def score_holdout(
     actual: Floats, forecast: Floats, last_observed: Floats, origins: Ints | None = None, window: int = PEAK_WINDOW
-) -> list[LeadScores]:
+) -> list[FlowScores]:
     """`actual` and `forecast` are [origins, leads]. `last_observed` is the latest reading known at each origin.
 
     `origins` are their positions in the series, where they are not consecutive. Peaks need runs of consecutive ones.

@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import ConfigDict, Field
 
 from kitecast.errors import InputError
-from kitecast.series.findings import quoted
 from kitecast.series.grid import DAY_S, EARLIEST, LATEST, YEARS, Grid, Step
+from kitecast.text import quoted
 from kitecast.types import Floats, Ints, Mask, Record, Times
 
 DAILY = Grid(Step(DAY_S))

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from kitecast.features.calendar import COLUMNS
 from kitecast.features.cycles import cycle_inputs
 from kitecast.features.gaps import fill_gaps
 from kitecast.features.layout import Layout
@@ -15,7 +14,8 @@ from kitecast.features.scaling import Scaler
 from kitecast.features.seasons import Climatology
 from kitecast.features.timing import timing_inputs
 from kitecast.features.tokens import window_tokens
-from kitecast.features.view import Block, View, take
+from kitecast.features.view import FeatureBlock, View, take
+from kitecast.series.calendar import COLUMNS
 from kitecast.types import Floats
 
 YEAR = COLUMNS.index("year_fraction")
@@ -24,7 +24,7 @@ MOST_PAIRED_COVARIATES = 4
 
 
 class Inputs(NamedTuple):
-    window: Tensor
+    tokens: Tensor
     """[batch, token, value], for an encoder."""
     summary: Tensor
     """[batch, input]"""
@@ -34,7 +34,7 @@ class Inputs(NamedTuple):
 
 class Frame(NamedTuple):
     inputs: Inputs
-    anchor: Tensor
+    offset: Tensor
     """[batch, lead]: a first guess on the scaler's scale. Members forecast the difference from it."""
     core: tuple[int, int]
     """How many of the first inputs of `summary` and of `steps` are core ones."""
@@ -79,18 +79,20 @@ class Features(nn.Module):
         view = View(layout, target - level, channels[:, 1:, :lookback], drivers, seen, calendar, leads)
 
         blocks = [timing_inputs(view), memory_inputs(view)]
-        anchor = target[:, -1:] + torch.zeros(leads.shape)
+        offset = target[:, -1:] + torch.zeros(leads.shape)
         if layout.cycle:
             block, usual = cycle_inputs(view)
             blocks.append(block)
-            anchor = usual + level
+            offset = usual + level
         if norm is not None:
-            anchor = take(norm[:, 0], view.ahead)
-            blocks.append(Block(core_steps=[take(known, view.ahead)] if straight else [], steps=[anchor[:, None]]))
+            offset = take(norm[:, 0], view.ahead)
+            blocks.append(
+                FeatureBlock(core_steps=[take(known, view.ahead)] if straight else [], steps=[offset[:, None]])
+            )
 
         summary, core_summary = _join([b.core_summary for b in blocks], [b.summary for b in blocks])
         steps, core_steps = _join([b.core_steps for b in blocks], [b.steps for b in blocks])
-        return Frame(Inputs(window_tokens(view), summary, steps.transpose(1, 2)), anchor, (core_summary, core_steps))
+        return Frame(Inputs(window_tokens(view), summary, steps.transpose(1, 2)), offset, (core_summary, core_steps))
 
 
 def _join(core: list[list[Tensor]], others: list[list[Tensor]]) -> tuple[Tensor, int]:

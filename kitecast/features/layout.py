@@ -3,6 +3,7 @@
 from typing import Literal
 
 from kitecast.types import Record
+from kitecast.windows.builder import WindowShape
 
 Scaling = Literal["standard", "minmax", "quantile", "log", "root"]
 MOST_LABELS = 8
@@ -44,6 +45,10 @@ class Layout(Record):
     @property
     def span(self) -> int:
         return self.gap + self.horizon
+
+    @property
+    def window(self) -> WindowShape:
+        return WindowShape(self.lookback, self.gap, self.horizon, self.future_count)
 
     @property
     def channel_columns(self) -> list[int]:

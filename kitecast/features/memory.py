@@ -2,11 +2,11 @@
 
 import torch
 
-from kitecast.features.view import Block, View, latest_means, moving_mean, running_total, take
+from kitecast.features.view import FeatureBlock, View, latest_means, moving_mean, running_total, take
 
 
-def memory_inputs(view: View) -> Block:
-    layout, block = view.layout, Block()
+def memory_inputs(view: View) -> FeatureBlock:
+    layout, block = view.layout, FeatureBlock()
     lookback = layout.lookback
     recent = latest_means(view.target, [*layout.memories, lookback])
     # Below daily steps, the cycle's inputs say the same with the time of day taken out.

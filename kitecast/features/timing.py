@@ -2,16 +2,16 @@
 
 import torch
 
-from kitecast.features.calendar import COLUMNS
 from kitecast.features.seasons import waves
-from kitecast.features.view import Block, View, take
+from kitecast.features.view import FeatureBlock, View, take
+from kitecast.series.calendar import COLUMNS
 
 LEAD_INPUTS = 3
 """The first inputs of every step, which depend on its lead alone."""
 
 
-def timing_inputs(view: View) -> Block:
-    layout, block = view.layout, Block()
+def timing_inputs(view: View) -> FeatureBlock:
+    layout, block = view.layout, FeatureBlock()
     lead, last = view.leads.float(), layout.lookback - 1
     fades = [(-lead / max(layout.span / parts, least)).exp() for parts, least in ((4, 1.5), (24, 0.5))]
     block.core_steps.append(torch.stack([lead / layout.span, *fades]).expand(view.target.shape[0], -1, -1))

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from kitecast.features.calendar import COLUMNS
 from kitecast.features.layout import Layout
+from kitecast.series.calendar import COLUMNS
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class View:
 
 
 @dataclass
-class Block:
+class FeatureBlock:
     """Inputs of each step ahead, [batch, input, lead], and of the window as a whole, [batch, input].
 
     Core inputs are few, and are changes rather than levels, so they hold in a season that training has not seen.

@@ -21,17 +21,19 @@ from typing import Literal
 
 import numpy as np
 
-from kitecast.domains.et0.calibration import Calibration
-from kitecast.domains.et0.weather import WeatherMap
-from kitecast.features.calendar import Calendar
-from kitecast.inference.totals import Totals
+from kitecast.domains.et0.derived import Derived
+from kitecast.domains.kinds import KINDS, Kind, KindRules
+from kitecast.postprocess.totals import Totals
+from kitecast.series.calendar import Calendar
 from kitecast.series.faults import FaultLimits
 from kitecast.series.gate import Gate
 from kitecast.series.grid import Grid, Step
 from kitecast.types import Floats, Record
+from kitecast.windows.builder import WindowShape
 
 METADATA_KEY = "kitecast.contract"
-Kind = Literal["load", "et0", "runoff", "vegetation", "generic"]
+MATERIAL_SHARE = 0.1
+"""A forecast is degraded when more than this share of a column is missing."""
 
 
 class ColumnRange(Record):
@@ -55,19 +57,6 @@ class SeriesProfile(Record):
     ranges: dict[str, ColumnRange]
     faults: FaultLimits
     """Readings of the target that these limits mark are treated as missing, in training and in serving."""
-
-
-class Derived(Record):
-    """A column of ET0 that the caller does not send. It is worked out from the history's weather."""
-
-    column: str
-    weather: WeatherMap
-    step: str
-    """Of the rows of `history`. A logger's are gathered into days."""
-    calibration: Calibration
-    """What stands in for a dead sensor."""
-    inputs: tuple[str, ...]
-    """The columns of the graph's `history`."""
 
 
 class Contract(Record):
@@ -104,6 +93,10 @@ class Contract(Record):
     """The last step that it learned from."""
 
     @property
+    def rules(self) -> KindRules:
+        return KINDS[self.kind]
+
+    @property
     def input_columns(self) -> tuple[str, ...]:
         """The target, then the future covariates, then the past covariates."""
         return self.derived.inputs if self.derived else self.history_columns
@@ -132,6 +125,10 @@ class Contract(Record):
     @property
     def span(self) -> int:
         return self.gap + self.horizon
+
+    @property
+    def window(self) -> WindowShape:
+        return WindowShape(self.lookback, self.gap, self.horizon, len(self.future_columns))
 
     def recode(self, column: str, labels: Sequence[str], positions: Floats) -> Floats:
         """Positions in a dataset's `labels` as positions in `categories`. A label that training never saw is NaN."""

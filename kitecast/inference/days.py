@@ -5,8 +5,8 @@ from functools import lru_cache
 import numpy as np
 
 from kitecast.inference.contract import Contract
-from kitecast.inference.timeline import step_number, step_time, step_times
 from kitecast.series.grid import DAY_S
+from kitecast.series.timeline import step_number, step_time, step_times
 from kitecast.types import Floats
 
 AHEAD_S, MOST_STEPS_AHEAD = 7 * DAY_S, 1000

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kitecast.errors import InputError
-from kitecast.series.findings import quoted
+from kitecast.text import quoted
 from kitecast.types import Floats
 
 FEWEST_LEVELS = 3

@@ -3,10 +3,10 @@
 import numpy as np
 
 from kitecast.errors import InputError
-from kitecast.inference.table import MATERIAL_SHARE
+from kitecast.inference.contract import MATERIAL_SHARE
 from kitecast.inference.window import Window
-from kitecast.inference.wording import in_series
 from kitecast.series.faults import FaultLimits
+from kitecast.text import in_series
 from kitecast.types import Floats, Mask
 
 MOST_LISTED = 8
@@ -76,7 +76,7 @@ def _check_target(window: Window, out: Mask) -> None:
     contract = window.contract
     fact = f"history.{contract.target} has no usable reading in its last {contract.lookback} steps"
     fact += in_series(window.ids(out))
-    if contract.kind != "runoff":
+    if contract.rules.needs_recent_target:
         raise InputError("no_target", f"{fact}: all are null, stuck or spikes. Send at least one true reading.")
     window.warnings.append(f"{fact}. The gauge is taken to be out, and the forecast rests on the other inputs.")
 

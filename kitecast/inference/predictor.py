@@ -17,7 +17,7 @@ from kitecast.inference.request import Request
 from kitecast.inference.scale import check_scale
 from kitecast.inference.screen import Screen
 from kitecast.inference.window import Window, read_window
-from kitecast.inference.wording import in_series
+from kitecast.text import in_series
 from kitecast.types import Floats, Ints, Json
 
 # A run's memory grows with its batch, while its speed for each series stops improving.

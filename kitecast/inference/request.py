@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import ConfigDict, Field, ValidationError
 
 from kitecast.errors import InputError
-from kitecast.series.findings import quoted
+from kitecast.text import quoted
 from kitecast.types import Record
 
 END = "end"

@@ -8,10 +8,9 @@ import numpy as np
 from kitecast.errors import InputError
 from kitecast.inference.contract import ColumnRange
 from kitecast.inference.profiles import level_of
-from kitecast.inference.units import Sample, Verdict, other_unit, own_unit_bounds
+from kitecast.inference.units import Sample, ScaleVerdict, other_unit, own_unit_bounds
 from kitecast.inference.window import TableValues, Window
-from kitecast.inference.wording import in_series
-from kitecast.series.findings import quoted
+from kitecast.text import in_series, quoted
 from kitecast.types import Floats
 
 SENTINELS = (-999, -9999, -99999)
@@ -64,9 +63,9 @@ def _blank_sentinels(window: Window, table: TableValues) -> None:
             values[marked] = np.nan
 
 
-def _judge_table(window: Window, table: TableValues, judged: Set[Place]) -> dict[str, dict[int, Verdict]]:
+def _judge_table(window: Window, table: TableValues, judged: Set[Place]) -> dict[str, dict[int, ScaleVerdict]]:
     """By column and by row of `table`, whatever is not ordinary."""
-    found: dict[str, dict[int, Verdict]] = {}
+    found: dict[str, dict[int, ScaleVerdict]] = {}
     for row, at in sorted((row, table.columns.index(column)) for row, column in judged if column in table.columns):
         column, cells = table.columns[at], table.values[row, at]
         sample = sample_of(window, table, cells, float(np.fmin.reduce(cells)), float(np.fmax.reduce(cells)))
@@ -92,7 +91,7 @@ def surely_usual(column: str, trained: ColumnRange, months: Sequence[int], *, is
     return max(lows), min(highs)
 
 
-def judge(column: str, sample: Sample, trained: ColumnRange, months: Sequence[int]) -> Verdict | None:
+def judge(column: str, sample: Sample, trained: ColumnRange, months: Sequence[int]) -> ScaleVerdict | None:
     """Every comparison is false for a column of nulls, and those of the level for a column of zeros."""
     size, (quiet, busy) = max(-trained.low, trained.high), _usual_levels(trained, sample.telling)
     unit = other_unit(column, sample, trained, months)
@@ -113,10 +112,10 @@ def judge(column: str, sample: Sample, trained: ColumnRange, months: Sequence[in
         f"runs from {sample.low:.6g} to {sample.high:.6g}, against {trained.low:.6g} to {trained.high:.6g} in training"
     )
     if unit:
-        return Verdict(plain or unit.plain, f"{reason}, and {unit.reason}")
+        return ScaleVerdict(plain or unit.plain, f"{reason}, and {unit.reason}")
     if not outside:
         reason += f", and is typically {sample.level:.3g} in size, against {quiet:.3g} to {busy:.3g}"
-    return Verdict(plain, reason)
+    return ScaleVerdict(plain, reason)
 
 
 def _usual_levels(trained: ColumnRange, telling: bool) -> tuple[float, float]:

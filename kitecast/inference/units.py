@@ -32,7 +32,7 @@ class Sample(NamedTuple):
     """Whether it is a lookback with readings enough to be compared with those of training."""
 
 
-class Verdict(NamedTuple):
+class ScaleVerdict(NamedTuple):
     plain: bool
     """Whether it can only be another unit."""
     reason: str
@@ -42,7 +42,7 @@ def is_temperature(column: str) -> bool:
     return bool(TEMPERATURE_NAME.search(column.lower()))
 
 
-def other_unit(column: str, sample: Sample, trained: ColumnRange, months: Sequence[int]) -> Verdict | None:
+def other_unit(column: str, sample: Sample, trained: ColumnRange, months: Sequence[int]) -> ScaleVerdict | None:
     if trained.monthly:
         return _other_temperature(sample, trained, months)
     return _other_humidity(sample, trained) if _is_humidity(column) else None
@@ -65,15 +65,15 @@ def _is_humidity(column: str) -> bool:
     return bool(HUMIDITY_NAME.search(column.lower()))
 
 
-def _other_humidity(sample: Sample, trained: ColumnRange) -> Verdict | None:
+def _other_humidity(sample: Sample, trained: ColumnRange) -> ScaleVerdict | None:
     if 30 <= trained.high <= 110 and 0 <= sample.low <= sample.high <= 1.1 and sample.level < 1:
-        return Verdict(True, "looks like a fraction where training had percent")
+        return ScaleVerdict(True, "looks like a fraction where training had percent")
     if 0.3 <= trained.high <= 1.1 and 3 <= sample.level <= 110:
-        return Verdict(True, "looks like percent where training had a fraction")
+        return ScaleVerdict(True, "looks like percent where training had a fraction")
     return None
 
 
-def _other_temperature(sample: Sample, trained: ColumnRange, months: Sequence[int]) -> Verdict | None:
+def _other_temperature(sample: Sample, trained: ColumnRange, months: Sequence[int]) -> ScaleVerdict | None:
     """Whether the values are far from the season's, and would be near them if they were in another unit."""
     own = _temperature_unit(trained)
     middle = (sample.low + sample.high) / 2
@@ -87,7 +87,7 @@ def _other_temperature(sample: Sample, trained: ColumnRange, months: Sequence[in
     if (anomaly := abs(celsius - usual)) > unusual:
         for unit in TEMPERATURE_UNITS:
             if abs(_celsius(middle, unit) - usual) < min(unusual, anomaly / 2):
-                return Verdict(plain, f"for the season looks like {unit} where training had {own}")
+                return ScaleVerdict(plain, f"for the season looks like {unit} where training had {own}")
     return None
 
 

@@ -1,20 +1,16 @@
 """A history of raw station weather, turned into the table with ET0 that the model was trained on."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
-from kitecast.domains.et0.derive import Et0, derive_et0
+from kitecast.domains.et0.derived import Derived
 from kitecast.domains.tables import Timed
 from kitecast.errors import InputError
-from kitecast.inference.contract import Contract, Derived
-from kitecast.inference.table import MATERIAL_SHARE, Table
-from kitecast.inference.timeline import history_end, step_times
+from kitecast.inference.contract import MATERIAL_SHARE, Contract
+from kitecast.inference.timestamps import history_end
 from kitecast.series.grid import Grid, Step
-from kitecast.types import Floats, Ints, Json, Times
-
-FAULTY_SHARE = 0.05
-"""A fault that training passed over stays in the lookback for weeks, and must not stop every forecast until then."""
+from kitecast.series.table import Table
+from kitecast.series.timeline import step_times
+from kitecast.types import Ints, Json, Times
 
 
 def derive_history(contract: Contract, derived: Derived, table: Table, warnings: list[str]) -> tuple[Json, bool]:
@@ -26,7 +22,7 @@ def derive_history(contract: Contract, derived: Derived, table: Table, warnings:
     else:
         rows, times = _whole_days(grid, stamps, contract.lookback)
     raw = {name: table.numbers(name)[rows] for name in derived.weather.columns.values()}
-    days, columns = derive_inputs(derived, grid, times, raw)
+    days, columns = derived.compute(grid, times, raw)
     warnings.extend(f"history: {warning}" for warning in days.warnings())
     # NaN stands for null.
     cells = {
@@ -34,19 +30,6 @@ def derive_history(contract: Contract, derived: Derived, table: Table, warnings:
     }
     lacking = any(np.isnan(days.weather[variable]).mean() > MATERIAL_SHARE for variable in derived.weather.variables)
     return {"timestamp": contract.grid.format(days.times)} | cells, lacking
-
-
-def derive_inputs(
-    derived: Derived, grid: Grid, times: Times, raw: Mapping[str, Floats]
-) -> tuple[Et0, dict[str, Floats]]:
-    """The days, and those of the model's inputs that come from the station, without impossible readings."""
-    days = derive_et0(derived.weather, times, raw, grid, derived.calibration, FAULTY_SHARE)
-    if grid.step.is_dated:
-        columns = derived.weather.columns.items()
-        weather = {name: np.where(np.isnan(days.weather[variable]), np.nan, raw[name]) for variable, name in columns}
-    else:
-        weather = {str(variable): values for variable, values in days.weather.items()}
-    return days, weather | {derived.column: days.et0}
 
 
 def _whole_days(grid: Grid, stamps: list[str], count: int) -> tuple[Ints, Times]:

@@ -10,12 +10,12 @@ import numpy as np
 from kitecast.errors import InputError
 from kitecast.inference.contract import Contract
 from kitecast.inference.request import WITHOUT_HISTORY, Request
-from kitecast.inference.table import Table
-from kitecast.inference.timeline import check_follows, history_end, month_of, render
+from kitecast.inference.timestamps import check_follows, history_end, render
 from kitecast.inference.weather import derive_history
-from kitecast.inference.wording import in_series
-from kitecast.series.findings import quoted
 from kitecast.series.grid import DAY_S
+from kitecast.series.table import Table
+from kitecast.series.timeline import month_of
+from kitecast.text import in_series, quoted
 from kitecast.types import Floats, Ints
 
 

@@ -1,1 +1,1 @@
-"""A job from its request to its result, as rounds of tasks that any worker can run."""
+"""A job from its request to its result. It is planned once, and then runs as rounds of tasks on any worker."""

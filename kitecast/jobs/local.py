@@ -1,23 +1,28 @@
-"""A whole job on this machine, for scripts and for hosts with no database or broker."""
+"""Running a whole job on this machine, for scripts and for hosts that have no database or broker."""
 
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from multiprocessing import get_context
+from typing import NamedTuple
 
-from kitecast.jobs.plan import Plan, make_plan
-from kitecast.jobs.rounds import Replay
-from kitecast.jobs.runner import Runner, best_device, warm_up
+from kitecast.jobs.execution.runner import Runner, best_device, warm_up
+from kitecast.jobs.planning.plan import Plan, make_plan
+from kitecast.jobs.scheduling.scheduler import Scheduler
 from kitecast.jobs.spec import JobSpec
-from kitecast.jobs.tasks import Done, Product, Round, Task
+from kitecast.jobs.tasks import JobOutput, Round, Task, TaskResult
 from kitecast.series.panel import Panel
 
-Errand = tuple[Task, dict[int, bytes], float]
-"""A task, the artifacts that it needs, and when the job started."""
+
+class _Call(NamedTuple):
+    task: Task
+    artifacts: dict[int, bytes]
+    job_started: float
+
 
 _runner: Runner
-"""In a process of the pool."""
+"""Each process of a pool sets its own."""
 
 
 def run_job(
@@ -26,30 +31,32 @@ def run_job(
     device: str | None = None,
     on_round: Callable[[Round], None] = lambda _: None,
     processes: int = 1,
-) -> Product:
+) -> JobOutput:
     started, plan = time.monotonic(), make_plan(spec, panel)
-    replay = Replay(plan)
+    scheduler = Scheduler(plan)
     artifacts: dict[int, bytes] = {}
     with _runners(plan, panel, device or best_device(), processes) as run_all:
         while True:
-            tasks = replay.tasks
-            results = run_all([(task, {n: artifacts[n] for n in task.needs}, started) for task in tasks])
+            tasks = scheduler.tasks
+            results = run_all([_Call(task, {n: artifacts[n] for n in task.needs}, started) for task in tasks])
             artifacts |= {task.number: one.artifact for task, one in zip(tasks, results, strict=True) if one.artifact}
-            finished = Round(tasks, [done.outcome for done in results], time.monotonic() - started)
+            finished = Round(tasks, [result.outcome for result in results], time.monotonic() - started)
             on_round(finished)
-            if product := results[-1].product:
-                return product
-            replay.tell(finished)
+            if output := results[-1].output:
+                return output
+            scheduler.tell(finished)
 
 
 @contextmanager
-def _runners(plan: Plan, panel: Panel, device: str, processes: int) -> Iterator[Callable[[list[Errand]], list[Done]]]:
+def _runners(
+    plan: Plan, panel: Panel, device: str, processes: int
+) -> Iterator[Callable[[list[_Call]], list[TaskResult]]]:
     if processes == 1:
         runner = Runner(plan, panel, device)
-        yield lambda errands: [_run(errand, runner) for errand in errands]
+        yield lambda calls: [_run(call, runner) for call in calls]
         return
     with ProcessPoolExecutor(processes, get_context("spawn"), _start, (plan, panel, device)) as pool:
-        yield lambda errands: list(pool.map(_run, errands))
+        yield lambda calls: list(pool.map(_run, calls))
 
 
 def _start(plan: Plan, panel: Panel, device: str) -> None:
@@ -58,6 +65,5 @@ def _start(plan: Plan, panel: Panel, device: str) -> None:
     _runner = Runner(plan, panel, device)
 
 
-def _run(errand: Errand, runner: Runner | None = None) -> Done:
-    task, artifacts, started = errand
-    return (runner or _runner).run(task, artifacts, lambda: time.monotonic() - started)
+def _run(call: _Call, runner: Runner | None = None) -> TaskResult:
+    return (runner or _runner).run(call.task, call.artifacts, lambda: time.monotonic() - call.job_started)

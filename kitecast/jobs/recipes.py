@@ -1,7 +1,9 @@
-"""Job presets, as data. A job's own fields override its recipe's."""
+"""Recipes, which are named presets of a job's fields. A job's own fields override its recipe's."""
 
 from dataclasses import dataclass
 
+from kitecast.models.registry import ARCHITECTURES
+from kitecast.search.registry import OPTIMISERS
 from kitecast.types import Json
 
 
@@ -118,3 +120,15 @@ RECIPES = {
         },
     ),
 }
+
+
+def describe() -> Json:
+    """Return the recipes, architectures and optimisers that a job can use, for GET /recipes."""
+    return {
+        "recipes": {name: {"description": one.description, "preset": one.preset} for name, one in RECIPES.items()},
+        "architectures": {
+            name: {"description": one.description, "ranges": {key: r.model_dump() for key, r in one.ranges.items()}}
+            for name, one in ARCHITECTURES.items()
+        },
+        "optimisers": {name: {"description": (one.__doc__ or "").splitlines()[0]} for name, one in OPTIMISERS.items()},
+    }

@@ -5,33 +5,32 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from kitecast.features.layout import Scaling
-from kitecast.inference.contract import Kind
+from kitecast.domains.kinds import Kind
+from kitecast.models.spec import TrainingSpec
 from kitecast.search.ranges import Choice, Params, Range, Value
 from kitecast.series.gate import Gate
 from kitecast.types import Record
 
 MOST_STEPS = 2000
 
-Share = Annotated[float, Field(ge=0, lt=1)]
 Level = Annotated[float, Field(gt=0, lt=1)]
 Steps = Annotated[int, Field(ge=1)] | str
 
 
 class SearchSpec(Record):
     algorithm: str = "pso"
-    """See GET /recipes."""
+    """One of the optimisers that GET /recipes lists."""
     population: int | None = Field(None, ge=1, le=100)
     iterations: int | None = Field(None, ge=1, le=200)
-    """Generations, the first included. With `population`, all are run and the job is reproducible."""
+    """The number of generations. If `population` is given too, all are run and the job is reproducible."""
     ranges: dict[str, Range | Choice | Value] = Field({})
-    """By hyperparameter: another range, other choices, or one fixed value. `lstm.hidden` names one architecture's."""
+    """A range, choices or one value for a hyperparameter. A key such as `lstm.hidden` is for one architecture only."""
     start: dict[str, Params] = Field({})
-    """By architecture, the hyperparameters to try first and to search around, such as an earlier search's best."""
+    """For each architecture, the hyperparameters to try first and search around, such as an earlier search's best."""
     only_listed: bool = False
     """Keep the hyperparameters that `ranges` does not list at their defaults."""
     folds: int | None = Field(None, ge=1, le=10)
-    """Successive validation spans, each with a fit of its own. A short history gets more."""
+    """The number of validation spans, each with a fit of its own. By default a short history gets more."""
     metric: Literal["mae", "rmse"] = "mae"
     prune: bool = True
     """Stop a trial that trails those of earlier generations, and do not train a near copy of an earlier one."""
@@ -41,30 +40,7 @@ class SearchSpec(Record):
     two_stage: bool = False
     """Search the structure first, then how to train it."""
     size_penalty: float = Field(0, ge=0, le=1)
-    """The share added to a trial's error for each tenfold in its number of weights."""
-
-
-class TrainingSpec(Record):
-    loss: Literal["quantile", "mae", "mse", "peak_weighted"] = "quantile"
-    scaling: Scaling | None = None
-    schedule: Literal["cosine", "plateau", "constant"] = "cosine"
-    """`cosine` warms up first."""
-    clip: float | None = Field(1, gt=0)
-    """The largest gradient norm."""
-    patience: int | None = Field(None, ge=1)
-    """Stop after this many epochs without a better validation error, and restore the best weights."""
-    noise: Share = 0
-    """The deviation of noise added to the scaled window."""
-    stretch: Share = 0
-    """The most by which a window is stretched or squeezed in time."""
-    sensor_dropout: float = Field(0.05, ge=0, le=0.5)
-    """The share of training windows in which a column is blanked."""
-    patch: int | None = Field(None, ge=1)
-    """Steps of the window to one token."""
-
-    @property
-    def watches_every_epoch(self) -> bool:
-        return self.patience is not None or self.schedule == "plateau"
+    """The share that is added to a trial's error each time its number of weights grows tenfold."""
 
 
 class EnsembleSpec(Record):
@@ -74,12 +50,12 @@ class EnsembleSpec(Record):
 
 
 class Method(Record):
-    """How a model is found: what a recipe presets, and what a comparison varies."""
+    """The fields that say how a model is found. A recipe presets them, and a comparison varies them."""
 
     recipe: str = "auto"
     architectures: tuple[str, ...] | None = Field(None, min_length=1)
     lookback: Steps | None = None
-    """Steps, or a duration such as P3D."""
+    """How much history a forecast reads: a number of steps, or a duration such as P3D."""
     search: SearchSpec = SearchSpec()
     training: TrainingSpec = TrainingSpec()
     ensemble: EnsembleSpec = EnsembleSpec()
@@ -111,11 +87,11 @@ class JobSpec(Method):
     gate: Gate | None = None
     """In place of `horizon` and `gap`: train and score for all of tomorrow, forecast at this time of day."""
     future_covariates: tuple[str, ...] = Field((), max_length=50)
-    """Known ahead, such as a weather forecast."""
+    """Columns that are known ahead, such as a weather forecast."""
     past_covariates: tuple[str, ...] = Field((), max_length=50)
-    """Known only up to now. Left out when the target is a station's derived ET0, all its weather."""
+    """Columns that are known only up to now. For a station's derived ET0, the default is all its weather."""
     groups: dict[str, tuple[str, ...]] = Field({})
-    """Columns that share a source, for gates and for importance. Any other column is a group of its own."""
+    """Named groups of columns that share a gate and an importance. Any other column is a group of its own."""
     holidays: str | None = None
     """A country, or a country and its subdivision: CN, AU-VIC."""
     extra_holidays: tuple[date, ...] = Field((), max_length=5000)
@@ -126,19 +102,19 @@ class JobSpec(Method):
     """Periods whose target is neither learned nor scored."""
     quantiles: tuple[Level, ...] = Field((0.1, 0.5, 0.9), min_length=1, max_length=99)
     degraded_below: float | None = None
-    """For vegetation: the value under which the report counts a month as degraded. Left out, 0.25 for NDVI."""
+    """For vegetation: the value under which the report counts a month as degraded. For NDVI it is 0.25."""
     holdout: Steps | None = None
     """The last steps, or a duration such as P365D, that the score comes from. No choice is made on them."""
     refits: int = Field(4, ge=1, le=60)
     """For a backtest: into how many spans the holdout is cut, with a new fit before each."""
     candidates: tuple[Candidate, ...] = Field((), max_length=20)
-    """For a comparison. Each overrides the job's own fields."""
+    """The methods that a comparison tries. Each overrides the job's own fields."""
     time_budget_s: float | None = Field(None, ge=5, le=86_400)
-    """For the whole job, queueing apart. 120 unless the search has a population and iterations."""
+    """The time for the whole job, without its waits. It is 120 unless the search has a population and iterations."""
     seed: int = Field(0, ge=0, lt=2**32)
 
     @model_validator(mode="after")
-    def _has_reach(self) -> Self:
+    def _has_horizon(self) -> Self:
         if self.gate is None and "horizon" not in self.model_fields_set:
             raise ValueError("horizon is required, unless there is a gate")
         return self

@@ -1,1 +1,1 @@
-"""Forecasts from stored rows, and how they fare once the readings are in."""
+"""Forecasts from stored history, their scores once the readings are in, and signs of drift."""

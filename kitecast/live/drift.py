@@ -5,25 +5,26 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from kitecast.evaluation.report import HoldoutScores
 from kitecast.inference.contract import ColumnRange, Contract
 from kitecast.inference.profiles import level_of
-from kitecast.inference.wording import in_series
+from kitecast.live.history import RecentHistory
 from kitecast.live.scoring import clean_target, score
 from kitecast.live.shifts import find_shifts
-from kitecast.live.tail import Tail
 from kitecast.series.grid import DAY_S
-from kitecast.types import Floats, Json, Record
+from kitecast.text import in_series
+from kitecast.types import Floats, Record
 
 RECENT_DAYS, FEWEST_RECENT_STEPS = 14, 12
 WORSE, FAR_WORSE = 1.5, 4
-"""Live MAE over the backtest's. The first counts only if the lead over the naive forecast has shrunk too."""
-OFFSET_DAYS, OFFSET, OFFSET_OVER_EARLIER = 3, 3, 2
-"""The median miss of this many days, over the backtest's MAE and over that of the recent days before them."""
+"""Limits of the live MAE, as multiples of the backtest's. `WORSE` applies if the naive forecast has caught up too."""
+BIAS_DAYS, BIAS_OVER_BACKTEST, BIAS_OVER_EARLIER = 3, 3, 2
+"""The median error of the last days is drift beyond these multiples of the backtest's MAE and the earlier days'."""
 LOST_COVERAGE = 0.5
 """The share of its stated coverage that an interval may lose."""
 OUTSIDE_SHARE, LEVEL_MARGIN, STEADY_SWING = 0.25, 1.08, 3
 SHIFTED_SHARE = 0.1
-"""Of a model's series. Among hundreds of meters, one has always just shifted."""
+"""The share of a model's series that must have shifted. Among hundreds of meters, one always has."""
 
 
 class Drift(Record):
@@ -36,61 +37,61 @@ def recent_steps(contract: Contract) -> int:
 
 
 def recent_points(contract: Contract, points: pd.DataFrame) -> pd.DataFrame:
-    """A degraded forecast says nothing about the model."""
+    """Return the scored steps of the last weeks. Degraded forecasts say nothing about the model, and are left out."""
     whole = points[~points["degraded"]]
     return pd.DataFrame(whole[whole["position"] > whole["position"].max() - recent_steps(contract)])
 
 
-def forecast_drift(contract: Contract, recent: pd.DataFrame, report: Json) -> list[Drift]:
-    found = _offset(contract, recent, report)
+def forecast_drift(contract: Contract, recent: pd.DataFrame, report: HoldoutScores) -> list[Drift]:
+    found = _level_change(contract, recent, report)
     if recent["position"].nunique() < recent_steps(contract) / 2:
         return found
     live = score(contract, recent, report)
-    mae, naive, expected = live["mae"], live["naive_mae"], live["backtest_mae"]
-    share_of_naive = 1 - (report.get("overall", {}).get("skill") or 0)
+    mae, naive, expected = live.mae or 0, live.naive_mae or 0, live.backtest_mae
+    share_of_naive = 1 - (report.overall.skill or 0)
     lost_lead = mae > naive * min(2 * share_of_naive, max(share_of_naive, 1))
     if not found and expected and mae > expected * (WORSE if lost_lead else FAR_WORSE):
         detail = f"The recent MAE is {mae:.4g}, against {expected:.4g} in the backtest and {naive:.4g} for naive."
         found.append(Drift(code="error", detail=detail))
     stated = contract.quantiles[-1] - contract.quantiles[0]
-    if live["coverage"] is not None and live["coverage"] < stated * (1 - LOST_COVERAGE):
-        detail = f"The {stated:.0%} interval held {live['coverage']:.0%} of recent readings."
+    if live.coverage is not None and live.coverage < stated * (1 - LOST_COVERAGE):
+        detail = f"The {stated:.0%} interval held {live.coverage:.0%} of recent readings."
         found.append(Drift(code="coverage", detail=detail))
     return found
 
 
-def _offset(contract: Contract, recent: pd.DataFrame, report: Json) -> list[Drift]:
-    """A change of level shows within days, as a miss at every hour."""
+def _level_change(contract: Contract, recent: pd.DataFrame, report: HoldoutScores) -> list[Drift]:
+    """Look for a change of level, which shows within days as an error of the same sign at every hour."""
     if not _keeps_its_level(contract):
         return []
-    count = OFFSET_DAYS * DAY_S / contract.grid.step.seconds
+    count = BIAS_DAYS * DAY_S / contract.grid.step.seconds
     is_latest = recent["position"] > recent["position"].max() - count
-    latest, misses = recent[is_latest], recent["forecast"] - recent["actual"]
-    if latest["position"].nunique() < count * 0.9 or not (expected := score(contract, latest, report)["backtest_mae"]):
+    latest, errors = recent[is_latest], recent["forecast"] - recent["actual"]
+    if latest["position"].nunique() < count * 0.9 or not (expected := score(contract, latest, report).backtest_mae):
         return []
     # The backtest may be of an easier season than this one.
-    earlier = misses[~is_latest].abs().mean() if recent["position"].nunique() >= 2 * count else 0
-    if abs(miss := misses[is_latest].median()) <= max(OFFSET * expected, OFFSET_OVER_EARLIER * earlier):
+    earlier = errors[~is_latest].abs().mean() if recent["position"].nunique() >= 2 * count else 0
+    if abs(bias := errors[is_latest].median()) <= max(BIAS_OVER_BACKTEST * expected, BIAS_OVER_EARLIER * earlier):
         return []
-    side = "high" if miss > 0 else "low"
-    detail = f"Forecasts were {abs(miss):.4g} too {side} for {OFFSET_DAYS} days. The backtest's MAE is {expected:.4g}."
+    side = "high" if bias > 0 else "low"
+    detail = f"Forecasts were {abs(bias):.4g} too {side} for {BIAS_DAYS} days. The backtest's MAE is {expected:.4g}."
     return [Drift(code="error", detail=detail)]
 
 
 def _keeps_its_level(contract: Contract) -> bool:
-    """Whether a few days can show a change of level. A river's floods would look like one."""
-    return contract.kind != "runoff" and not contract.grid.step.is_dated
+    """Return whether a few days can show a change of level. A river's floods would look like one."""
+    return contract.rules.periodic and not contract.grid.step.is_dated
 
 
-def input_drift(contract: Contract, tail: Tail) -> list[Drift]:
-    """Of the recent readings that training did not see."""
-    target, count = clean_target(contract, tail), recent_steps(contract)
+def input_drift(contract: Contract, history: RecentHistory) -> list[Drift]:
+    """Look for drift in the recent readings that training did not see."""
+    target, count = clean_target(contract, history), recent_steps(contract)
     stop = int(np.flatnonzero(~np.isnan(target).all(axis=0)).max(initial=-1)) + 1
-    unseen = tail.position(contract.trained_end_s) + 1 if contract.trained_until else 0
+    unseen = history.position(contract.trained_end_s) + 1 if contract.trained_until else 0
     rows = slice(max(stop - count, unseen, 0), stop)
-    found = _shifted(contract, tail, target, rows)
+    found = _shifted(contract, history, target, rows)
     for position, name in enumerate(contract.input_columns):
-        values = (tail.values[:, position] if position else target)[:, rows]
+        values = (history.values[:, position] if position else target)[:, rows]
         facts = {
             series: fact
             for series, one, profile in zip(contract.series or ("",), values, contract.profiles, strict=True)
@@ -103,16 +104,16 @@ def input_drift(contract: Contract, tail: Tail) -> list[Drift]:
     return found
 
 
-def _shifted(contract: Contract, tail: Tail, target: Floats, rows: slice) -> list[Drift]:
+def _shifted(contract: Contract, history: RecentHistory, target: Floats, rows: slice) -> list[Drift]:
     if not _keeps_its_level(contract) or rows.start >= rows.stop:
         return []
-    times = tail.grid.times(tail.start, target.shape[1])
+    times = history.grid.times(history.start, target.shape[1])
     found = zip(contract.series or ("",), find_shifts(contract, target, times, rows), strict=True)
     shifts = {series: shift for series, shift in found if shift}
     if len(shifts) < SHIFTED_SHARE * len(target):
         return []
     (first, (position, change)), *others = shifts.items()
-    moved = f"{'rose' if change > 0 else 'fell'} by {abs(change):.0%} at {tail.grid.format(times[[position]])[0]}"
+    moved = f"{'rose' if change > 0 else 'fell'} by {abs(change):.0%} at {history.grid.format(times[[position]])[0]}"
     detail = f"{contract.target!r}{in_series([first] if contract.series else [])} {moved}, and has not come back."
     also = f" It has also shifted{in_series([series for series, _ in others])}." if others else ""
     return [Drift(code="inputs", detail=detail + also)]

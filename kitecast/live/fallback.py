@@ -1,4 +1,4 @@
-"""The model's forecast where it has one, and the naive forecast where it has none."""
+"""Falling back on the naive forecast for the series that the model cannot forecast."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -6,19 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from kitecast.errors import InputError
+from kitecast.evaluation.naive import naive_forecast_ahead, naive_quantiles
 from kitecast.inference import Predictor
 from kitecast.inference.contract import Contract
 from kitecast.inference.missing import may_spike
 from kitecast.inference.reply import Outputs
 from kitecast.inference.request import Request
 from kitecast.inference.window import Window
-from kitecast.live.health import Meters
-from kitecast.live.naive import naive_forecast, naive_quantiles
-from kitecast.live.timing import Steps
+from kitecast.live.health import MeterStatus
+from kitecast.live.timing import ForecastSteps
 from kitecast.types import Floats, Ints, Mask
 
 
-class Best(NamedTuple):
+class FallbackResult(NamedTuple):
     outputs: Outputs
     naive: Mask | None = None
     """The series that got the naive forecast, if any did."""
@@ -26,36 +26,40 @@ class Best(NamedTuple):
     """Why the model failed, if it did."""
 
 
-def best_forecast(predictor: Predictor | None, window: Window, meters: Meters, steps: Steps, request: Request) -> Best:
+def forecast_with_fallback(
+    predictor: Predictor | None, window: Window, meters: MeterStatus, steps: ForecastSteps, request: Request
+) -> FallbackResult:
     contract = window.contract
-    blind = [] if contract.kind == "runoff" else meters.unread(steps.end + 1 - contract.lookback, steps.end + 1)
+    unread = (
+        meters.unread(steps.end + 1 - contract.lookback, steps.end + 1) if contract.rules.needs_recent_target else []
+    )
     found, failure = None, None if predictor else "The model's file cannot be loaded"
-    if predictor and len(blind) < len(window.series):
+    if predictor and len(unread) < len(window.series):
         try:
-            forecast, quantiles, degraded = predictor.forecast(_without(window, blind), request.accept_scale)
+            forecast, quantiles, degraded = predictor.forecast(_without(window, unread), request.accept_scale)
             found = Outputs(forecast[:, -steps.length :], quantiles[:, -steps.length :], degraded)
         except InputError as error:
             if error.code not in ("forecast_not_finite", "no_target"):
                 raise
             failure = "The model gives no forecast from these readings"
-    if found and not blind:
-        return Best(found)
+    if found and not unread:
+        return FallbackResult(found)
 
     naive, shape = np.full(len(window.series), not found), (len(window.series), steps.length)
-    naive[blind] = True
+    naive[unread] = True
     outputs = Outputs(
         np.empty(shape, np.float32), np.empty((*shape, len(contract.quantiles)), np.float32), naive.copy()
     )
     for whole, part in zip(outputs, found or (), strict=False):
         whole[~naive] = part
-    readings = trusted(contract, window.series[naive], meters.target[naive])
-    outputs.forecast[naive] = naive_forecast(readings, steps, contract.naive_lag)
-    outputs.quantiles[naive] = naive_quantiles(contract, readings, steps)
-    return Best(outputs, naive, failure)
+    readings = without_spikes(contract, window.series[naive], meters.target[naive])
+    outputs.forecast[naive] = naive_forecast_ahead(readings, steps.positions, contract.naive_lag)
+    outputs.quantiles[naive] = naive_quantiles(readings, steps.positions, contract.naive_lag, contract.quantiles)
+    return FallbackResult(outputs, naive, failure)
 
 
-def trusted(contract: Contract, series: Ints, target: Floats) -> Floats:
-    """Without spikes, unless they are all that there is."""
+def without_spikes(contract: Contract, series: Ints, target: Floats) -> Floats:
+    """Return the readings with their spikes missing, unless a series has nothing but spikes."""
     calm = target.copy()
     for row, one in zip(calm, series.tolist(), strict=True):
         limits = contract.profiles[one].faults

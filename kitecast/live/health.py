@@ -1,41 +1,40 @@
-"""Whether stored readings are fit to forecast from, and if not, why."""
+"""Checking whether stored readings are fit to forecast from, and saying why if they are not."""
 
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from kitecast.errors import NoForecastError
-from kitecast.inference.contract import Contract
+from kitecast.inference.contract import MATERIAL_SHARE, Contract
 from kitecast.inference.missing import may_be_stuck
 from kitecast.inference.request import Request
-from kitecast.inference.table import MATERIAL_SHARE
 from kitecast.inference.window import Window
-from kitecast.inference.wording import in_series
-from kitecast.live.tail import Tail
+from kitecast.live.history import RecentHistory
 from kitecast.live.timing import due_position, grace, staleness_limit
-from kitecast.series.findings import quoted
+from kitecast.text import in_series, quoted
 from kitecast.types import Floats, Ints, Mask
 
 Cause = Literal["stale_readings", "stuck_meter", "missing_weather", "missing_readings", "model_failed"]
 
 
-class Trouble(NamedTuple):
+class DegradedReason(NamedTuple):
     code: Cause
     fact: str
+    """The start of a sentence for the user, to which the names of the series are added."""
     series: Mask
 
 
-class Meters(NamedTuple):
+class MeterStatus(NamedTuple):
     target: Floats
-    """[series, position], without stuck readings."""
+    """[series, position]: the readings of the target, with stuck ones missing."""
     usable: list[int]
     """The position of each series' latest reading that is not stuck."""
     newest: int
     """The position of the latest reading in any series, stuck or not."""
-    troubles: list[Trouble]
+    reasons: list[DegradedReason]
 
     def unread(self, start: int, stop: int) -> list[int]:
-        """The rows without a usable reading in these positions."""
+        """Return the rows of the series that have no usable reading between these positions."""
         return [
             row
             for row, latest in enumerate(self.usable)
@@ -43,9 +42,9 @@ class Meters(NamedTuple):
         ]
 
 
-def check_meters(contract: Contract, request: Request, tail: Tail, series: Ints, moment: int) -> Meters:
-    """`tail` holds only these series. Raises NoForecastError past the request's staleness."""
-    target, read, usable = tail.values[:, 0].astype(np.float32), [], []
+def check_meters(contract: Contract, request: Request, recent: RecentHistory, series: Ints, moment: int) -> MeterStatus:
+    """Look for late and stuck readings. Raise NoForecastError if a series is older than the request allows."""
+    target, read, usable = np.asarray(recent.values[series, 0], np.float32), [], []
     for row, one in enumerate(series.tolist()):
         readings, limits = target[row], contract.profiles[one].faults
         read.append(latest := _latest(readings))
@@ -53,21 +52,21 @@ def check_meters(contract: Contract, request: Request, tail: Tail, series: Ints,
             readings[limits.stuck(readings)] = np.nan
             latest = _latest(readings)
         usable.append(latest)
-    oldest = max(tail.position(moment) - 1 - staleness_limit(contract, request), 0)
-    overdue = due_position(contract, tail, moment) - grace(contract)
+    oldest = max(recent.position(moment) - 1 - staleness_limit(contract, request), 0)
+    overdue = due_position(contract, recent, moment) - grace(contract)
     if usable == read and min(read) >= max(oldest, overdue):
-        return Meters(target, usable, max(read), [])
-    troubles = _troubles(contract, tail, series, np.array(read), np.array(usable), oldest, overdue)
-    return Meters(target, usable, max(read), troubles)
+        return MeterStatus(target, usable, max(read), [])
+    reasons = _meter_reasons(contract, recent, series, np.array(read), np.array(usable), oldest, overdue)
+    return MeterStatus(target, usable, max(read), reasons)
 
 
-def _troubles(
-    contract: Contract, tail: Tail, series: Ints, read: Ints, usable: Ints, oldest: float, overdue: int
-) -> list[Trouble]:
-    """A series is dead if its last usable reading lies before `oldest`, and stale if its last lies before `overdue`."""
+def _meter_reasons(
+    contract: Contract, recent: RecentHistory, series: Ints, read: Ints, usable: Ints, oldest: float, overdue: int
+) -> list[DegradedReason]:
+    """Refuse a series with no usable reading since `oldest`, and report one with no reading since `overdue`."""
 
     def since(which: Mask) -> str:
-        return tail.grid.format(tail.grid.times(tail.start, 1, int(usable[which].max())))[0]
+        return recent.grid.format(recent.grid.times(recent.start, 1, int(usable[which].max())))[0]
 
     if (dead := usable < oldest).any():
         ids = [contract.series[one] for one in series[dead]] if contract.series else []
@@ -75,19 +74,19 @@ def _troubles(
         raise NoForecastError(
             "too_stale",
             f"{contract.target!r}{in_series(ids)} has had no usable reading {when}, and the dataset ends at "
-            f"{tail.grid.format(np.array([tail.dataset_end]))[0]}. Append readings, "
+            f"{recent.grid.format(np.array([recent.dataset_end]))[0]}. Append readings, "
             f"{'name the other `series`, ' if ids else ''}raise `max_staleness`, or set `issued_at` to 'end'.",
         )
-    troubles = []
+    reasons = []
     if (stuck := usable < read).any():
-        troubles.append(Trouble("stuck_meter", f"{contract.target!r} has been stuck since {since(stuck)}", stuck))
+        reasons.append(DegradedReason("stuck_meter", f"{contract.target!r} has been stuck since {since(stuck)}", stuck))
     if (stale := read < overdue).any():
-        troubles.append(Trouble("stale_readings", f"{contract.target!r} was last read at {since(stale)}", stale))
-    return troubles
+        reasons.append(DegradedReason("stale_readings", f"{contract.target!r} was last read at {since(stale)}", stale))
+    return reasons
 
 
-def check_weather(window: Window, delivered: int) -> list[Trouble]:
-    """The last `delivered` steps are judged apart too, so that those before them cannot hide a hole."""
+def check_weather(window: Window, delivered: int) -> list[DegradedReason]:
+    """Report missing future covariates. The last `delivered` steps are also judged alone, so a gap cannot hide them."""
     if window.future is None or not np.count_nonzero(missing := np.isnan(window.future.values)):
         return []
     lacking = np.maximum(missing.mean(axis=2), missing[..., -delivered:].mean(axis=2)) > MATERIAL_SHARE
@@ -95,9 +94,9 @@ def check_weather(window: Window, delivered: int) -> list[Trouble]:
         return []
     names = [name for name, lacks in zip(window.future.columns, lacking.any(axis=0), strict=True) if lacks]
     cause = f"No forecast of {quoted(names)} is stored for some or all steps"
-    return [Trouble("missing_weather", cause, lacking.any(axis=1))]
+    return [DegradedReason("missing_weather", cause, lacking.any(axis=1))]
 
 
 def _latest(readings: Floats) -> int:
-    """The position of the last reading, or -1."""
+    """Return the position of the last reading, or -1 if there is none."""
     return np.isnan(readings).tobytes().rfind(b"\0")

@@ -1,4 +1,4 @@
-"""Issued forecasts beside the readings that came in since."""
+"""Scoring issued forecasts against the readings that have come in since."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,40 +6,61 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from kitecast.evaluation.metrics import Scores, scores
+from kitecast.evaluation.report import HoldoutScores, quantile_columns
 from kitecast.inference.contract import Contract
-from kitecast.live.tail import Tail
-from kitecast.training.metrics import scores
-from kitecast.types import Floats, Json, Mask
+from kitecast.live.history import RecentHistory
+from kitecast.postprocess.live_residuals import LiveResiduals
+from kitecast.types import Floats, Mask, Record
 
-BY_LEAD = ("mae", "bias", "coverage", "naive_mae", "skill", "points")
+SAMPLED_FORECASTS, SAMPLED_POINTS = 400, 4000
 
 
-class Archived(NamedTuple):
+class LiveScores(Scores):
+    backtest_mae: float | None
+    """The holdout's MAE over the same mix of leads."""
+    forecasts: int
+
+
+class LiveLeadScores(Record):
+    lead: int
+    mae: float | None
+    bias: float | None
+    coverage: float | None
+    naive_mae: float | None
+    skill: float | None
+    points: int
+    backtest_mae: float | None
+
+
+class ArchivedSteps(NamedTuple):
+    """One forecast from the archive."""
+
     start: np.datetime64
     lead: int
-    """Of its first step."""
+    """The lead of its first step."""
     series: Sequence[str]
-    """One empty name for an unnamed series."""
+    """A model of one unnamed series has one empty name here."""
     degraded: Sequence[bool]
     values: Floats
     """[series, step, part]. The parts are the forecast, the naive forecast and each quantile."""
 
 
-def clean_target(contract: Contract, tail: Tail) -> Floats:
-    """[series, position]: without the stuck runs and spikes that training would not have scored either."""
-    target = tail.values[:, 0].astype(np.float32)
+def clean_target(contract: Contract, recent: RecentHistory) -> Floats:
+    """Return the target without the stuck runs and spikes that training would not have scored either."""
+    target = recent.values[:, 0].astype(np.float32)
     for row, profile in zip(target, contract.profiles, strict=True):
         row[profile.faults.faults(row)] = np.nan
     return target
 
 
-def scored_points(contract: Contract, forecasts: Sequence[Archived], tail: Tail) -> pd.DataFrame:
-    """A row for each step that has an actual. Of forecasts that start at one step, only the last given counts."""
-    parts, target = ["forecast", "naive", *bands(contract)], clean_target(contract, tail)
+def scored_points(contract: Contract, forecasts: Sequence[ArchivedSteps], recent: RecentHistory) -> pd.DataFrame:
+    """Return a row for each step that has an actual. Of forecasts with the same start, only the last one counts."""
+    parts, target = ["forecast", "naive", *quantile_columns(contract.quantiles)], clean_target(contract, recent)
     values = np.concatenate(
         [np.empty((0, len(parts)), np.float32), *(one.values.reshape(-1, len(parts)) for one in forecasts)]
     )
-    keys, is_last = _keys(contract, forecasts, tail)
+    keys, is_last = _keys(contract, forecasts, recent)
     kept = np.flatnonzero(
         is_last & (keys["series"] >= 0) & (keys["position"] >= 0) & (keys["position"] < target.shape[1])
     )
@@ -49,39 +70,55 @@ def scored_points(contract: Contract, forecasts: Sequence[Archived], tail: Tail)
     return pd.DataFrame({name: column[kept] for name, column in columns.items()} | {"actual": actual}, copy=False)
 
 
-def _keys(contract: Contract, forecasts: Sequence[Archived], tail: Tail) -> tuple[dict[str, np.ndarray], Mask]:
-    """Of each step of each series of each forecast, and whether no later forecast from the same start has it too."""
+def _keys(
+    contract: Contract, forecasts: Sequence[ArchivedSteps], recent: RecentHistory
+) -> tuple[dict[str, np.ndarray], Mask]:
+    """Return the keys of every forecast step, and whether it is the last that was issued from its start."""
     codes = {name: code for code, name in enumerate(contract.series or ("",))}
-    starts = tail.grid.steps_between(tail.start, np.array([one.start for one in forecasts], "M8[s]")).tolist()
+    starts = recent.grid.steps_between(recent.start, np.array([one.start for one in forecasts], "M8[s]")).tolist()
     runs = [
         (codes.get(name, -1), start, one.lead, degraded, one.values.shape[1])
         for one, start in zip(forecasts, starts, strict=True)
         for name, degraded in zip(one.series, one.degraded, strict=True)
     ]
     series, start, lead, degraded, length = np.array(runs, np.int32).reshape(-1, 5).T
-    twins = [series[::-1], start[::-1]]
-    longest_later = pd.Series(length[::-1]).groupby(twins).cummax().groupby(twins).shift(fill_value=0).to_numpy()[::-1]
+    same_start = [series[::-1], start[::-1]]
+    longest_later = (
+        pd.Series(length[::-1]).groupby(same_start).cummax().groupby(same_start).shift(fill_value=0).to_numpy()[::-1]
+    )
     step = np.arange(length.sum(), dtype=np.int32) - (length.cumsum(dtype=np.int32) - length).repeat(length)
     keys = {"series": series, "start": start, "lead": lead, "degraded": degraded > 0}
     keys = {name: column.repeat(length) for name, column in keys.items()}
     return keys | {"position": keys["start"] + step, "lead": keys["lead"] + step}, step >= longest_later.repeat(length)
 
 
-def bands(contract: Contract) -> list[str]:
-    return [f"q{level}" for level in contract.quantiles]
-
-
-def score(contract: Contract, points: pd.DataFrame, report: Json) -> Json:
-    """With `backtest_mae`: the holdout's MAE over the same mix of leads. `report` is the model's."""
+def score(contract: Contract, points: pd.DataFrame, report: HoldoutScores) -> LiveScores:
+    """Score rows of `scored_points`, beside what the model's `report` leads one to expect."""
     actual, forecast, quantiles, naive = (
-        points[name].to_numpy() for name in ("actual", "forecast", bands(contract), "naive")
+        points[name].to_numpy() for name in ("actual", "forecast", quantile_columns(contract.quantiles), "naive")
     )
     found = scores(actual, forecast, quantiles, contract.quantiles, naive)
-    known = [(one["lead"], one["mae"]) for one in report.get("by_lead", ()) if one["mae"] is not None]
+    known = [(one.lead, one.mae) for one in report.by_lead if one.mae is not None]
     expected = np.interp(points["lead"].to_numpy(), *np.transpose(known)).mean() if known and len(points) else None
-    return found | {"backtest_mae": expected and float(expected), "forecasts": points["start"].nunique()}
+    return LiveScores(**dict(found), backtest_mae=expected, forecasts=points["start"].nunique())
 
 
-def score_by_lead(contract: Contract, points: pd.DataFrame, report: Json) -> list[Json]:
-    found = ((lead, score(contract, rows, report)) for lead, rows in points.groupby("lead"))
-    return [{"lead": int(str(lead))} | {name: one[name] for name in (*BY_LEAD, "backtest_mae")} for lead, one in found]
+def score_by_lead(contract: Contract, points: pd.DataFrame, report: HoldoutScores) -> list[LiveLeadScores]:
+    measures = set(LiveLeadScores.model_fields)
+    return [
+        LiveLeadScores(lead=lead, **score(contract, rows, report).model_dump(include=measures))
+        for lead, rows in points.groupby("lead")
+    ]
+
+
+def sample_residuals(contract: Contract, points: pd.DataFrame, recent: RecentHistory) -> LiveResiduals:
+    """Draw a sample of the errors in rows of `scored_points`, small enough to store with a job."""
+    forecast = points.groupby(["series", "start"]).ngroup()
+    points = points[forecast.isin(np.random.default_rng(0).permutation(forecast.max() + 1)[:SAMPLED_FORECASTS])]
+    points = points.sample(min(len(points), SAMPLED_POINTS), random_state=0)
+    return LiveResiduals(
+        series=np.array(contract.series or ("",))[points["series"]].tolist(),
+        times=recent.grid.times(recent.start, recent.values.shape[-1])[points["position"]].astype(int).tolist(),
+        leads=points["lead"].tolist(),
+        errors=(points["actual"] - points["forecast"]).tolist(),
+    )

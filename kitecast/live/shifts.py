@@ -8,28 +8,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kitecast.features.calendar import COLUMNS
 from kitecast.inference.contract import Contract
+from kitecast.series.calendar import COLUMNS
 from kitecast.series.grid import DAY_S
 from kitecast.types import Floats, Ints, Times
 
 HOUR_S, EARLIER_WEEKS, LASTING_DAYS = 3600, 3, 2
 LEAST_JUMP, LEAST_LASTING = 0.12, 0.06
-"""In logarithms, and beyond what that time of the week usually brings."""
+"""The smallest jump and the smallest lasting change, as logarithms, beyond what that time of the week brings."""
 USUAL_SHARE, TIMES_USUAL = 0.98, 3
-"""A shift is this many times the size that this share of the jumps stay under."""
+"""A shift must be `TIMES_USUAL` times as large as the jump that `USUAL_SHARE` of all jumps stay under."""
 ODD_DAYS = [COLUMNS.index(name) for name in ("holiday", "makeup_workday", "bridge_day", "year_end")]
-"""Unlike the same weekday of other weeks, and so left out."""
+"""These days are unlike the same weekday of other weeks, so they are left out."""
 
 
 class Shift(NamedTuple):
     position: int
     change: float
-    """As a share of the level before."""
+    """The size of the jump, as a share of the level before it."""
 
 
 def find_shifts(contract: Contract, targets: Floats, times: Times, rows: slice) -> list[Shift | None]:
-    """For each series of [series, position], its largest lasting jump in `rows`. The step is under a day."""
+    """Return each series' largest lasting jump in `rows`. `targets` is [series, position], at a step under a day."""
     grid = contract.grid
     hour, day = (max(seconds // grid.step.seconds, 1) for seconds in (HOUR_S, DAY_S))
     is_plain = ~contract.calendar.values(grid, times)[:, ODD_DAYS].any(axis=1)
@@ -43,7 +43,7 @@ def find_shifts(contract: Contract, targets: Floats, times: Times, rows: slice) 
 
 
 def _weeks_before(clock: Times, rows: slice) -> Ints:
-    """[row, week]: the position of the same time on the site's clock, or -1 if there is none."""
+    """Return [row, week]: the position of the same local time in each earlier week, or -1 if there is none."""
     wanted = clock[rows, None] - np.timedelta64(7, "D") * np.arange(1, EARLIER_WEEKS + 1)
     return np.where(wanted < clock[0], -1, clock.searchsorted(wanted))
 
@@ -63,5 +63,5 @@ def _largest_lasting(levels: Floats, jumps: Floats, hour: int, day: int) -> Shif
 
 
 def _median(values: Floats) -> Floats:
-    """Along the last axis, of the values that are there. NaN without any, and no warning."""
+    """Return the median along the last axis, ignoring NaN. Unlike `np.nanmedian`, it does not warn of an empty row."""
     return np.asarray(np.ma.filled(np.ma.median(np.ma.masked_invalid(values), axis=-1), np.nan))  # type: ignore[no-untyped-call]

@@ -14,11 +14,12 @@ import numpy as np
 from kitecast.errors import InputError
 from kitecast.inference.contract import Contract
 from kitecast.inference.request import Request
-from kitecast.inference.timeline import read_time
 from kitecast.inference.window import check_horizon
-from kitecast.live.tail import Tail
+from kitecast.live.history import RecentHistory
 from kitecast.series.gate import GRACE_S, steps_of_day
 from kitecast.series.grid import DAY_S, EARLIEST, EPOCH, LATEST, Grid, Step
+from kitecast.series.timeline import read_time
+from kitecast.types import Ints
 
 USUAL_STALENESS_S, USUAL_STALENESS_STEPS = 7 * DAY_S, 3
 MOST_STALENESS_S = 1000 * DAY_S
@@ -26,11 +27,11 @@ NAIVE_CYCLES = 3
 FEWEST_STEPS = 30
 
 
-class Steps(NamedTuple):
-    """Positions in a tail."""
+class ForecastSteps(NamedTuple):
+    """Which steps a forecast is for, as positions in a `RecentHistory`."""
 
     end: int
-    """The last of the history."""
+    """The last step of the history."""
     first: int
     length: int
 
@@ -38,16 +39,20 @@ class Steps(NamedTuple):
     def last(self) -> int:
         return self.first + self.length - 1
 
+    @property
+    def positions(self) -> Ints:
+        return np.arange(self.first, self.last + 1)
+
 
 def issue_time(contract: Contract, request: Request) -> int:
-    """Data without a zone is taken to keep this machine's clock."""
+    """Return the request's issue time, or else the present. Data without a zone keeps this machine's clock."""
     if request.issued_at is None:
         return contract.grid.parse_seconds([datetime.now(UTC if contract.timezone else None).isoformat()])[0]
     return read_time(contract.grid, request.issued_at, "issued_at")
 
 
 def end_time(contract: Contract, request: Request, read_until: str) -> int:
-    """When the readings up to a stamp had arrived. For a gate's day, the last closure up to then."""
+    """Return when the readings up to a stamp had arrived or, for a gate model, the last closure up to then."""
     grid, gate = contract.grid, contract.gate
     arrived = grid.parse_seconds([read_until])[0] + (gate.delay_s if gate else 0)
     if contract.derived:  # Weather that was appended ahead of time is no reading.
@@ -64,14 +69,14 @@ def end_time(contract: Contract, request: Request, read_until: str) -> int:
 
 
 def moment_stamp(grid: Grid, moment: int) -> str:
-    """`Grid.format_moments` for one."""
+    """Format one moment as `Grid.format_moments` does, but without the cost of an array."""
     if grid.timezone and grid.is_zoned:
         return datetime.fromtimestamp(moment, ZoneInfo(grid.timezone)).isoformat()
     return (EPOCH + timedelta(seconds=moment)).isoformat()
 
 
 def staleness_limit(contract: Contract, request: Request) -> float:
-    """In steps."""
+    """Return how many steps old the last reading may be."""
     step_s = contract.grid.step.mean_seconds
     if request.max_staleness is None:
         return max(USUAL_STALENESS_S / step_s, USUAL_STALENESS_STEPS)
@@ -81,7 +86,7 @@ def staleness_limit(contract: Contract, request: Request) -> float:
 
 
 def needed_span(contract: Contract, request: Request, moment: int) -> tuple[int, int]:
-    """The stored rows that a forecast at this moment may read, on the dataset's grid."""
+    """Return the times of the first and last stored row that a forecast at this moment may read."""
     history = max(contract.lookback + contract.gap, NAIVE_CYCLES * contract.naive_lag, FEWEST_STEPS)
     back, step_s = history + staleness_limit(contract, request) + 1, contract.grid.step.mean_seconds
     # A day more, for a site whose clock is ahead of this machine's.
@@ -90,37 +95,39 @@ def needed_span(contract: Contract, request: Request, moment: int) -> tuple[int,
 
 
 def row_time(contract: Contract, moment: int) -> int:
-    """A moment on the dataset's grid. A daily model keeps the site's clock, while its logger's rows are in UTC."""
+    """Convert a moment to the dataset's grid. A daily model keeps the site's clock, but a logger's rows are in UTC."""
     if contract.derived and contract.timezone and not Step.parse(contract.derived.step).is_dated:
         return int((EPOCH + timedelta(seconds=moment)).replace(tzinfo=ZoneInfo(contract.timezone)).timestamp())
     return moment
 
 
 def metered_until(contract: Contract, moment: int) -> int:
-    """The readings of the steps that had ended by then should have arrived."""
+    """Return the time up to which readings should have arrived by `moment`."""
     return moment - (contract.gate.delay_s if contract.gate else 0)
 
 
-def due_position(contract: Contract, tail: Tail, moment: int) -> int:
-    """The last reading that should have arrived."""
-    return tail.position(metered_until(contract, moment)) - 1
+def due_position(contract: Contract, recent: RecentHistory, moment: int) -> int:
+    """Return the position of the last reading that should have arrived."""
+    return recent.position(metered_until(contract, moment)) - 1
 
 
 def grace(contract: Contract) -> int:
-    """How many readings may be overdue before the history is stale."""
+    """Return how many readings may be overdue before the history counts as stale."""
     return GRACE_S // contract.grid.step.seconds if contract.gate else max(contract.horizon // 4, 1)
 
 
-def choose_steps(contract: Contract, request: Request, tail: Tail, moment: int, newest: int) -> Steps:
+def choose_steps(
+    contract: Contract, request: Request, recent: RecentHistory, moment: int, newest: int
+) -> ForecastSteps:
     """`newest` is the position of the latest reading."""
     check_horizon(contract, request)
     if request.day is None and (request.horizon or not contract.gate):
-        due = due_position(contract, tail, moment)
+        due = due_position(contract, recent, moment)
         end = newest if due - newest <= grace(contract) else due
-        return Steps(end, end + 1 + contract.gap, request.horizon or contract.horizon)
+        return ForecastSteps(end, end + 1 + contract.gap, request.horizon or contract.horizon)
 
     day = _day(contract, request, moment)
-    steps, now = steps_of_day(contract.grid, tail.start, day), tail.position(moment)
+    steps, now = steps_of_day(contract.grid, recent.start, day), recent.position(moment)
     first, last = int(steps[0]), int(steps[-1])
     if first <= newest or last < now:
         raise InputError(
@@ -132,7 +139,7 @@ def choose_steps(contract: Contract, request: Request, tail: Tail, moment: int, 
             f"{day} has {len(steps)} steps and ends {last - now + 1} after the issue time, but the model forecasts "
             f"{contract.horizon} steps, up to {contract.span} ahead. Ask later, or train it with a `gate`.",
         )
-    return Steps(min(max(newest, last - contract.span), first - 1 - contract.gap), first, len(steps))
+    return ForecastSteps(min(max(newest, last - contract.span), first - 1 - contract.gap), first, len(steps))
 
 
 def _day(contract: Contract, request: Request, moment: int) -> np.datetime64:

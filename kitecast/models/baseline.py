@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor
 
+from kitecast.features.examples import Examples
+from kitecast.models.fitting.config import FitConfig
 from kitecast.models.point import PointMember
-from kitecast.training.drill import Drill
-from kitecast.training.examples import Examples
 
 
 class Baseline(PointMember):
-    def fit_centre(self, examples: Examples, drill: Drill) -> None:
+    def fit_centre(self, examples: Examples, config: FitConfig) -> None:
         """There is nothing to learn."""
 
     def centre(self, summary: Tensor, steps: Tensor) -> Tensor:

@@ -17,15 +17,15 @@ class BilstmAttention(Encoder):
         self.second = nn.LSTM(2 * first, second, batch_first=True, bidirectional=True)
         self.over_time = _additive_scores(self.size, second, 1)
 
-    def forward(self, window: Tensor) -> Tensor:
-        states, attention = self._attend(window)
+    def forward(self, tokens: Tensor) -> Tensor:
+        states, attention = self._attend(tokens)
         return (states * attention).sum(1)
 
-    def explain(self, window: Tensor) -> dict[str, Tensor]:
-        return {"attention": self._attend(window)[1][..., 0]}
+    def explain(self, tokens: Tensor) -> dict[str, Tensor]:
+        return {"attention": self._attend(tokens)[1][..., 0]}
 
-    def _attend(self, window: Tensor) -> tuple[Tensor, Tensor]:
-        weighted = window * self.over_values(window).softmax(-1) * int(window.shape[-1])
+    def _attend(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        weighted = tokens * self.over_values(tokens).softmax(-1) * int(tokens.shape[-1])
         states = self.second(self.first(weighted)[0])[0]
         return states, self.over_time(states).softmax(1)
 

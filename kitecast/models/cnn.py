@@ -10,12 +10,12 @@ from kitecast.search.ranges import Params
 class Cnn(Encoder):
     def __init__(self, shapes: Shapes, params: Params) -> None:
         super().__init__()
-        filters, kernel = int(params["filters"]), min(int(params["kernel"]), shapes.tokens)
+        filters, kernel = int(params["filters"]), min(int(params["kernel"]), shapes.token_count)
         self.layers = nn.Sequential(
             nn.Conv1d(shapes.token_size, filters, kernel), nn.ReLU(), nn.MaxPool1d(2, ceil_mode=True), nn.Flatten()
         )
-        self.size = filters * ((shapes.tokens - kernel + 2) // 2)
+        self.size = filters * ((shapes.token_count - kernel + 2) // 2)
 
-    def forward(self, window: Tensor) -> Tensor:
-        encoded: Tensor = self.layers(window.transpose(1, 2))
+    def forward(self, tokens: Tensor) -> Tensor:
+        encoded: Tensor = self.layers(tokens.transpose(1, 2))
         return encoded

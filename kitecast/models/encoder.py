@@ -12,9 +12,9 @@ class Encoder(nn.Module, ABC):
     """The length of its vector."""
 
     @abstractmethod
-    def forward(self, window: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor) -> Tensor:
         """[batch, token, value] to [batch, size]."""
 
-    def explain(self, window: Tensor) -> dict[str, Tensor]:
+    def explain(self, tokens: Tensor) -> dict[str, Tensor]:
         """`attention` as [batch, token] and `gates` as [batch, group], where it has them."""
         return {}

@@ -21,10 +21,10 @@ class GatedBilstm(Encoder):
         self.lstm = nn.LSTM(self.size, hidden, batch_first=True, bidirectional=True)
         self.norm = nn.LayerNorm(self.size)
 
-    def forward(self, window: Tensor) -> Tensor:
-        fused = self.fuse(window * (self.gates(window) @ self.membership))
+    def forward(self, tokens: Tensor) -> Tensor:
+        fused = self.fuse(tokens * (self.gates(tokens) @ self.membership))
         states: Tensor = self.norm(fused + self.lstm(fused)[0])
         return (states[:, -1] + states.mean(1)) / 2
 
-    def explain(self, window: Tensor) -> dict[str, Tensor]:
-        return {"gates": self.gates(window).mean(1)}
+    def explain(self, tokens: Tensor) -> dict[str, Tensor]:
+        return {"gates": self.gates(tokens).mean(1)}

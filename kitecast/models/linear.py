@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor
 
+from kitecast.features.examples import Examples
 from kitecast.features.timing import LEAD_INPUTS
+from kitecast.models.fitting.config import FitConfig
+from kitecast.models.fitting.regression import ridge
 from kitecast.models.member import Shapes
 from kitecast.models.point import PointMember
 from kitecast.search.ranges import Params
-from kitecast.training.drill import Drill
-from kitecast.training.examples import Examples
-from kitecast.training.regression import ridge
 
 POINTS = 30_000
 REWEIGHTINGS = 2
@@ -26,7 +26,7 @@ class Linear(PointMember):
         self.register_buffer("summary_weights", torch.zeros(shapes.summary, LEAD_INPUTS))
         self.register_buffer("intercept", torch.zeros(()))
 
-    def fit_centre(self, examples: Examples, drill: Drill) -> None:
+    def fit_centre(self, examples: Examples, config: FitConfig) -> None:
         # A straight line cannot bend to a blanked input, so blanked windows would only blur it.
         examples = examples.rows(examples.intact).thinned(POINTS)
         by_lead = examples.summary[:, None, :, None] * _lead_curves(examples.steps)[:, :, None]
@@ -34,13 +34,13 @@ class Linear(PointMember):
         core_summary, core_steps = self.shapes.core()
         is_core = torch.cat([core_steps, core_summary.repeat_interleave(LEAD_INPUTS)])
         penalty = float(self.params["penalty"]) / torch.where(is_core, 1, float(self.params["breadth"]) ** 2)
-        target, stakes = examples.target.flatten(), examples.weight.flatten()
-        weight = stakes
-        for _ in range(1 + (REWEIGHTINGS if drill.training.loss in ("quantile", "mae") else 0)):
-            drill.tick()
+        target, sample_weight = examples.target.flatten(), examples.weight.flatten()
+        weight = sample_weight
+        for _ in range(1 + (REWEIGHTINGS if config.training.loss in ("quantile", "mae") else 0)):
+            config.check_cancelled()
             weights, self.intercept = ridge(design, target, weight, penalty)
-            miss = (target - design @ weights - self.intercept).abs()
-            weight = stakes / miss.nan_to_num(1).clamp(min=float(miss.nanmedian()) + 1e-6)
+            residual = (target - design @ weights - self.intercept).abs()
+            weight = sample_weight / residual.nan_to_num(1).clamp(min=float(residual.nanmedian()) + 1e-6)
         self.step_weights = weights[: self.shapes.steps, None].clone()
         self.summary_weights = weights[self.shapes.steps :].view(-1, LEAD_INPUTS).clone()
 

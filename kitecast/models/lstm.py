@@ -15,6 +15,6 @@ class Lstm(Encoder):
         self.size = int(params["hidden"])
         self.layers = self.cell(inputs or shapes.token_size, self.size, int(params["layers"]), batch_first=True)
 
-    def forward(self, window: Tensor) -> Tensor:
-        states: Tensor = self.layers(window)[0]
+    def forward(self, tokens: Tensor) -> Tensor:
+        states: Tensor = self.layers(tokens)[0]
         return states[:, -1]

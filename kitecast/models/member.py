@@ -7,16 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from kitecast.features.examples import Examples
+from kitecast.models.fitting.config import FitConfig, FitResult
 from kitecast.search.ranges import Params
-from kitecast.training.drill import Drill, Progress
-from kitecast.training.examples import Examples
 
 POINTS_PER_BATCH = 4096
 
 
 @dataclass(frozen=True)
 class Shapes:
-    tokens: int
+    token_count: int
     token_groups: tuple[int, ...]
     """The source of each value of a token."""
     summary: int
@@ -45,10 +45,10 @@ class Member(nn.Module, ABC):
         self.shapes, self.params = shapes, params
 
     @abstractmethod
-    def fit(self, examples: Examples, drill: Drill) -> Progress: ...
+    def fit(self, examples: Examples, config: FitConfig) -> FitResult: ...
 
     @abstractmethod
-    def forward(self, window: Tensor, summary: Tensor, steps: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor, summary: Tensor, steps: Tensor) -> Tensor:
         """[batch, lead, level]: quantiles of the scaled target less its anchor."""
 
     @torch.no_grad()

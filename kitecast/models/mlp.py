@@ -11,12 +11,12 @@ class Mlp(Encoder):
     def __init__(self, shapes: Shapes, params: Params) -> None:
         super().__init__()
         self.layers = nn.Sequential(nn.Flatten())
-        self.size = shapes.tokens * shapes.token_size
+        self.size = shapes.token_count * shapes.token_size
         for depth in range(int(params["layers"])):
             width = max(int(params["hidden"]) >> depth, 4)
             self.layers.extend([nn.Linear(self.size, width), nn.SiLU()])
             self.size = width
 
-    def forward(self, window: Tensor) -> Tensor:
-        encoded: Tensor = self.layers(window)
+    def forward(self, tokens: Tensor) -> Tensor:
+        encoded: Tensor = self.layers(tokens)
         return encoded

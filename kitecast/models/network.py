@@ -8,16 +8,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout, pad, silu, softplus
 
+from kitecast.features.examples import Examples
 from kitecast.features.timing import LEAD_INPUTS
 from kitecast.models.encoder import Encoder
+from kitecast.models.fitting.augment import jitter
+from kitecast.models.fitting.config import FitConfig, FitResult
+from kitecast.models.fitting.loop import fit
+from kitecast.models.fitting.stepper import Stepper
 from kitecast.models.member import Member, Shapes
 from kitecast.models.spread import POINTS, Spread
 from kitecast.search.ranges import Params
-from kitecast.training.augment import jitter
-from kitecast.training.drill import Drill, Progress
-from kitecast.training.examples import Examples
-from kitecast.training.fit import fit
-from kitecast.training.stepper import Stepper
 
 # A flag that is nearly always zero must not be blown up to the size of the inputs that always matter.
 SMALLEST_DEVIATION = 0.3
@@ -80,36 +80,41 @@ class Network(Member):
         self.head_dropout = max(float(params["dropout"]), LEAST_PASS_DROPOUT) if shapes.dropout_passes else 0.0
         self.register_buffer("masks", dropout(torch.ones(shapes.dropout_passes, width), self.head_dropout))
 
-    def fit(self, examples: Examples, drill: Drill) -> Progress:
+    def fit(self, examples: Examples, config: FitConfig) -> FitResult:
         cores = (torch.tensor(True), *self.shapes.core())
         for scaler, values, is_core in zip(self.standardise, examples.inputs, cores, strict=True):
             emphasis = torch.where(is_core, 1, float(self.params["breadth"]))
             scaler.fit(values, emphasis, is_core | self.shapes.knows_seasons)  # type: ignore[operator]
         self.unit = examples.target.abs().nanmean().clamp(min=1e-4)
-        self.to(drill.device)
+        self.to(config.device)
         levels = torch.tensor(self.shapes.levels if self.shapes.learns_quantiles else (0.5,))
-        noise = [drill.training.noise, *[float(self.params["input_noise"])] * 2]
+        noise = [config.training.noise, *[float(self.params["input_noise"])] * 2]
 
         def noisy_forward(*inputs: Tensor) -> Tensor:
-            window, summary, steps = (
+            tokens, summary, steps = (
                 jitter(values, size) if size else values
                 for values, size in zip(self._standardised(*inputs), noise, strict=True)
             )
-            return self._quantiles(*self._hidden(window, summary, steps, inputs[2]))
+            return self._quantiles(*self._hidden(tokens, summary, steps, inputs[2]))
 
-        watched = drill.watch.examples.to(drill.device) if drill.watch else examples
+        validation = config.eval_set.examples.to(config.device) if config.eval_set else examples
         stepper = Stepper(
-            self, noisy_forward, replace(examples, target=examples.target / self.unit.cpu()), levels, self.params, drill
+            self,
+            noisy_forward,
+            replace(examples, target=examples.target / self.unit.cpu()),
+            levels,
+            self.params,
+            config,
         )
-        progress = fit(self, stepper, int(self.params["epochs"]), drill, lambda: self._centres(watched))
+        result = fit(self, stepper, int(self.params["epochs"]), config, lambda: self._centres(validation))
         self.cpu()
-        if not self.shapes.learns_quantiles and not progress.pruned:
+        if not self.shapes.learns_quantiles and not result.pruned:
             sample = examples.thinned(POINTS // 4)
             self.spread.fit(sample, self._centres(sample)[..., 0].nan_to_num(0, 0, 0))
-        return progress
+        return result
 
-    def forward(self, window: Tensor, summary: Tensor, steps: Tensor) -> Tensor:
-        hidden, straight = self._hidden(*self._standardised(window, summary, steps), steps)
+    def forward(self, tokens: Tensor, summary: Tensor, steps: Tensor) -> Tensor:
+        hidden, straight = self._hidden(*self._standardised(tokens, summary, steps), steps)
         quantiles = self._quantiles(hidden, straight) * self.unit
         if self.shapes.dropout_passes:
             middle = len(self.gaps_to_levels) // 2
@@ -123,12 +128,12 @@ class Network(Member):
     def serving_ms(self) -> float:
         per_step = sum(weights.numel() for part in (self.from_step, self.layers) for weights in part.parameters())
         per_token = sum(weights.numel() for weights in self.encoder.parameters())
-        return 0.04 + 1.8e-8 * (96 * per_step + self.shapes.tokens * per_token)
+        return 0.04 + 1.8e-8 * (96 * per_step + self.shapes.token_count * per_token)
 
     @torch.no_grad()
     def explain(self, examples: Examples) -> dict[str, Tensor]:
         self.eval()
-        return self.encoder.explain(self.standardise[0](examples.window))
+        return self.encoder.explain(self.standardise[0](examples.tokens))
 
     @torch.no_grad()
     def _centres(self, examples: Examples) -> Tensor:
@@ -138,22 +143,22 @@ class Network(Member):
         return quantiles[..., quantiles.shape[-1] // 2, None].cpu()
 
     def _standardised(self, *inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        window, summary, steps = (scaler(values) for scaler, values in zip(self.standardise, inputs, strict=True))
-        return window, summary, steps
+        tokens, summary, steps = (scaler(values) for scaler, values in zip(self.standardise, inputs, strict=True))
+        return tokens, summary, steps
 
-    def _context(self, window: Tensor) -> Tensor:
+    def _context(self, tokens: Tensor) -> Tensor:
         """A window identifies its day, so the head must often do without it or it learns the days by heart."""
         kept = 1 - float(self.params["context_dropout"])
         if not self.training:
-            return cast(Tensor, self.to_context(self.encoder(window))) * kept
+            return cast(Tensor, self.to_context(self.encoder(tokens))) * kept
         # A batch is in random order, so its first rows will do, and the encoder never runs on the others.
-        rows = math.ceil(kept * len(window))
-        encoded = dropout(self.encoder(window[:rows]), float(self.params["dropout"]))
-        return pad(self.to_context(encoded), (0, 0, 0, len(window) - rows))
+        rows = math.ceil(kept * len(tokens))
+        encoded = dropout(self.encoder(tokens[:rows]), float(self.params["dropout"]))
+        return pad(self.to_context(encoded), (0, 0, 0, len(tokens) - rows))
 
-    def _hidden(self, window: Tensor, summary: Tensor, steps: Tensor, raw_steps: Tensor) -> tuple[Tensor, Tensor]:
+    def _hidden(self, tokens: Tensor, summary: Tensor, steps: Tensor, raw_steps: Tensor) -> tuple[Tensor, Tensor]:
         """The head's last layer, and a straight-line term beside it that holds up outside the training range."""
-        whole = self.from_window(torch.cat([self._context(window), summary], 1))[:, None]
+        whole = self.from_window(torch.cat([self._context(tokens), summary], 1))[:, None]
         hidden = silu(self.from_step(steps) + whole[..., :-LEAD_INPUTS])
         for layer in self.layers:
             hidden = hidden + silu(layer(hidden))

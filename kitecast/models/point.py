@@ -5,11 +5,11 @@ from abc import abstractmethod
 import torch
 from torch import Tensor
 
+from kitecast.features.examples import Examples
+from kitecast.models.fitting.config import FitConfig, FitResult
 from kitecast.models.member import Member, Shapes
 from kitecast.models.spread import POINTS, Spread
 from kitecast.search.ranges import Params
-from kitecast.training.drill import Drill, Progress
-from kitecast.training.examples import Examples
 
 
 class PointMember(Member):
@@ -18,18 +18,18 @@ class PointMember(Member):
         self.spread = Spread(shapes)
 
     @abstractmethod
-    def fit_centre(self, examples: Examples, drill: Drill) -> None: ...
+    def fit_centre(self, examples: Examples, config: FitConfig) -> None: ...
 
     @abstractmethod
     def centre(self, summary: Tensor, steps: Tensor) -> Tensor:
         """[batch, lead, 1]"""
 
     @torch.no_grad()
-    def fit(self, examples: Examples, drill: Drill) -> Progress:
-        self.fit_centre(examples, drill)
+    def fit(self, examples: Examples, config: FitConfig) -> FitResult:
+        self.fit_centre(examples, config)
         sample = examples.thinned(POINTS)
         self.spread.fit(sample, self.centre(sample.summary, sample.steps)[..., 0])
-        return Progress()
+        return FitResult()
 
-    def forward(self, window: Tensor, summary: Tensor, steps: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor, summary: Tensor, steps: Tensor) -> Tensor:
         return self.spread.forward(self.centre(summary, steps), steps)

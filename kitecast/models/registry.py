@@ -40,7 +40,7 @@ TRAINING: Ranges = {
     "mixup": share(0.5, 0),
     "breadth": magnitude(0.05, 1, 0.8),
 }
-BOLDER = {
+CLOSER_FIT = {
     "epochs": 1, "dense": 0.5, "breadth": 0.7, "weight_decay": -0.3, "input_noise": -1, "mixup": -1.2,
     "penalty": -0.7, "trees": 1, "leaves": 0.7, "leaf_share": -0.7,
 }  # fmt: skip

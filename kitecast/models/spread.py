@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from kitecast.features.examples import Examples
+from kitecast.models.fitting.regression import ridge
 from kitecast.models.member import Shapes
-from kitecast.training.examples import Examples
-from kitecast.training.regression import ridge
 
 POINTS = 20_000
 NARROWEST = 0.5
@@ -29,15 +29,15 @@ class Spread(nn.Module):
 
     def fit(self, examples: Examples, centre: Tensor) -> None:
         seen = ~examples.target.isnan()
-        steps, miss = examples.steps[seen], (examples.target - centre)[seen]
-        size = miss.abs().mean().clamp(min=1e-6)
-        relative = (miss.abs() / size).clamp(max=6)
+        steps, residual = examples.steps[seen], (examples.target - centre)[seen]
+        size = residual.abs().mean().clamp(min=1e-6)
+        relative = (residual.abs() / size).clamp(max=6)
         independent = max(len(examples.origin.unique()) / (1 + int(examples.leads.max())), 1)
         # Each input is held back on its own scale. How unsettled the last days were says most, in small numbers.
         penalty = PRIOR_FORECASTS / independent * steps.var(0, correction=0).clamp(min=LEAST_VARIANCE)
-        weights, self.intercept = ridge(steps, relative, torch.ones(len(miss)), penalty)
+        weights, self.intercept = ridge(steps, relative, torch.ones(len(residual)), penalty)
         self.weights = weights[:, None]
-        shape = (miss / self._width(steps)[:, 0]).quantile(self.levels)
+        shape = (residual / self._width(steps)[:, 0]).quantile(self.levels)
         # A little of a normal curve keeps the levels apart where the training errors are mostly zero.
         self.offsets = 0.8 * (shape - shape[len(shape) // 2]) + 0.25 * size * torch.special.ndtri(self.levels)
 

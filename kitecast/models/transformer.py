@@ -8,7 +8,7 @@ from kitecast.models.member import Shapes
 from kitecast.search.ranges import Params
 
 
-class Block(nn.Module):
+class TransformerBlock(nn.Module):
     """Written out because torch's own layer hides its attention weights and exports with a frozen batch size."""
 
     def __init__(self, width: int, heads: int) -> None:
@@ -35,20 +35,22 @@ class Transformer(Encoder):
         super().__init__()
         self.size = width = int(params["width"])
         self.project = nn.Linear(shapes.token_size, width)
-        self.blocks = nn.ModuleList(Block(width, int(params["heads"])) for _ in range(int(params["encoder_layers"])))
+        self.blocks = nn.ModuleList(
+            TransformerBlock(width, int(params["heads"])) for _ in range(int(params["encoder_layers"]))
+        )
         index = torch.arange(width)
-        angles = torch.arange(shapes.tokens)[:, None] / 10_000 ** (index // 2 * 2 / width)
+        angles = torch.arange(shapes.token_count)[:, None] / 10_000 ** (index // 2 * 2 / width)
         self.register_buffer("positions", torch.where(index % 2 == 0, angles.sin(), angles.cos()))
 
-    def forward(self, window: Tensor) -> Tensor:
-        return self.encode(window)[0][:, -1]
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.encode(tokens)[0][:, -1]
 
-    def explain(self, window: Tensor) -> dict[str, Tensor]:
-        return {"attention": self.encode(window)[1][:, :, -1].mean(1)}
+    def explain(self, tokens: Tensor) -> dict[str, Tensor]:
+        return {"attention": self.encode(tokens)[1][:, :, -1].mean(1)}
 
-    def encode(self, window: Tensor) -> tuple[Tensor, Tensor]:
+    def encode(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """Every token, and the last block's attention."""
-        tokens = self.project(window) + self.positions
+        tokens = self.project(tokens) + self.positions
         for block in self.blocks:
             tokens, attention = block(tokens)
         return tokens, attention

@@ -14,5 +14,5 @@ class TransformerLstm(Transformer):
         self.lstm = Lstm(shapes, params, inputs=self.size)
         self.size = self.lstm.size
 
-    def forward(self, window: Tensor) -> Tensor:
-        return self.lstm.forward(self.encode(window)[0])
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.lstm.forward(self.encode(tokens)[0])

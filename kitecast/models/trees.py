@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from kitecast.features.examples import Examples
+from kitecast.models.fitting.config import FitConfig, FitResult
+from kitecast.models.fitting.regression import flat_inputs
 from kitecast.models.point import PointMember
-from kitecast.training.drill import Drill, Progress
-from kitecast.training.examples import Examples
-from kitecast.training.regression import flat_inputs
 
 POINTS = 50_000
 RESOLUTION = 1024
@@ -22,13 +22,13 @@ RESOLUTION = 1024
 class Trees(PointMember):
     booster: lightgbm.Booster
 
-    def fit(self, examples: Examples, drill: Drill) -> Progress:
-        progress = super().fit(examples, drill)
+    def fit(self, examples: Examples, config: FitConfig) -> FitResult:
+        result = super().fit(examples, config)
         if stopped_at := self.booster.best_iteration:
-            progress.done = stopped_at / int(self.params["trees"])
-        return progress
+            result.completed_share = stopped_at / int(self.params["trees"])
+        return result
 
-    def fit_centre(self, examples: Examples, drill: Drill) -> None:
+    def fit_centre(self, examples: Examples, config: FitConfig) -> None:
         started = time.monotonic()
         examples = examples.thinned(POINTS)
         seen = ~examples.target.isnan().flatten()
@@ -37,7 +37,7 @@ class Trees(PointMember):
             examples.target.flatten()[seen].numpy(),
         )
         settings = {
-            "objective": "huber" if drill.training.loss in ("quantile", "mae") else "l2",
+            "objective": "huber" if config.training.loss in ("quantile", "mae") else "l2",
             "alpha": max(0.6 * float(np.abs(target).mean()), 1e-6),
             "learning_rate": self.params["shrinkage"],
             "num_leaves": self.params["leaves"],
@@ -50,13 +50,13 @@ class Trees(PointMember):
             "force_col_wise": True,
             "deterministic": True,
             "num_threads": torch.get_num_threads(),
-            "seed": drill.seed % 2**31,
+            "seed": config.seed % 2**31,
             "verbose": -1,
         }
 
         def keep_time(state: lightgbm.callback.CallbackEnv) -> None:
-            drill.tick()
-            if time.monotonic() - started > drill.seconds:
+            config.check_cancelled()
+            if time.monotonic() - started > config.time_limit_s:
                 raise lightgbm.EarlyStopException(state.iteration, [])
 
         data = lightgbm.Dataset(inputs, target, weight=examples.weight.flatten()[seen].numpy())

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from kitecast.errors import InputError
 from kitecast.search.ranges import Choice, Params, Range, Ranges, Value
-from kitecast.series.findings import quoted
+from kitecast.text import quoted
 from kitecast.types import Floats
 
 DIVIDES = {"heads": "width"}

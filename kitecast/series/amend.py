@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from kitecast.errors import InputError
-from kitecast.series.findings import Finding, quoted, spans_of
+from kitecast.series.findings import Finding, spans_of
 from kitecast.series.options import ReadOptions
 from kitecast.series.plausibility import WINDOW
 from kitecast.series.quality import inspect
@@ -12,13 +12,14 @@ from kitecast.series.read import Upload, read_cells, read_file
 from kitecast.series.reader.cells import is_filled, matches, to_floats
 from kitecast.series.reader.context import Context
 from kitecast.series.reader.formats.json_table import json_cells
-from kitecast.series.readings import SERIES, TIME, Outline, Readings, key_ranks
+from kitecast.series.readings import SERIES, TIME, DatasetInfo, Readings, key_ranks
+from kitecast.text import quoted
 
 CONTEXT_STEPS = 2 * WINDOW
 
 
 def read_file_rows(
-    data: bytes, given: ReadOptions, inherited: ReadOptions, dataset: Outline, precedent: ReadOptions
+    data: bytes, given: ReadOptions, inherited: ReadOptions, dataset: DatasetInfo, precedent: ReadOptions
 ) -> Upload:
     """`inherited` are the options of the dataset's first file, and `precedent` is how that was read."""
     rows = read_file(data, Context(_options_for(given, inherited, dataset), dataset, precedent))
@@ -35,7 +36,7 @@ def read_file_rows(
     return rows
 
 
-def _options_for(given: ReadOptions, inherited: ReadOptions, dataset: Outline) -> ReadOptions:
+def _options_for(given: ReadOptions, inherited: ReadOptions, dataset: DatasetInfo) -> ReadOptions:
     """A later file's `timezone` can only say how its stamps are written: the dataset's is settled."""
     if given.step not in (None, dataset.step):
         raise InputError("bad_step", f"`step` is {given.step}, but the dataset's is {dataset.step}. Resample the rows.")
@@ -47,7 +48,7 @@ def _options_for(given: ReadOptions, inherited: ReadOptions, dataset: Outline) -
     return options.model_copy(update={"file_timezone": zone}) if zone not in (None, dataset.timezone) else options
 
 
-def read_json_rows(body: bytes, given: ReadOptions, dataset: Outline, precedent: ReadOptions) -> Upload:
+def read_json_rows(body: bytes, given: ReadOptions, dataset: DatasetInfo, precedent: ReadOptions) -> Upload:
     """The API's own form of rows: nothing about it is inherited from a file or guessed."""
     if unused := given.model_dump(exclude_none=True, exclude={"duplicates", "missing", "units", "text_columns"}):
         raise InputError("invalid_request", f"{quoted(unused)} only applies to a file. Leave it out.")
@@ -67,7 +68,7 @@ def read_json_rows(body: bytes, given: ReadOptions, dataset: Outline, precedent:
     return read_cells(cells, Context(given.over(options), dataset, precedent, is_exact=True))
 
 
-def check_fits(rows: Readings, dataset: Outline, *, new_columns: bool) -> None:
+def check_fits(rows: Readings, dataset: DatasetInfo, *, new_columns: bool) -> None:
     unknown = [name for name in rows.columns if name not in dataset.columns]
     if unknown and not new_columns:
         raise InputError(
@@ -84,7 +85,7 @@ def check_fits(rows: Readings, dataset: Outline, *, new_columns: bool) -> None:
         )
     if SERIES in rows.frame and not dataset.series:
         raise InputError("unknown_series", "The rows have series ids, but the dataset is a single series.")
-    dataset.including(rows.outline, 0).check_size()
+    dataset.including(rows.info, 0).check_size()
 
 
 def merge_units(stored: dict[str, str], written: dict[str, str], rows: Readings) -> dict[str, str]:
@@ -110,7 +111,7 @@ def faults_among(rows: Readings, stored: Readings) -> list[Finding]:
     return inspect(together, since=rows.times[0])
 
 
-def compare(rows: Readings, stored: Readings, dataset: Outline) -> tuple[int, list[Finding]]:
+def compare(rows: Readings, stored: Readings, dataset: DatasetInfo) -> tuple[int, list[Finding]]:
     """How many of the rows are new, and what they do to the `stored` rows of the same times."""
     ranks = key_ranks(pd.concat([rows.frame[rows.keys], stored.frame[rows.keys]]))
     _, ours, theirs = np.intersect1d(ranks[: len(rows)], ranks[len(rows) :], assume_unique=True, return_indices=True)
@@ -125,7 +126,7 @@ def compare(rows: Readings, stored: Readings, dataset: Outline) -> tuple[int, li
                 spans = spans_of(rows.grid, times, times, series)
                 detail = f"Stored values of column {name!r} were {code}, first at {spans[0]}."
                 findings.append(Finding(code=code, detail=detail, column=name, count=len(times), spans=spans))
-    if added := sorted(set(rows.outline.series) - set(dataset.series)):
+    if added := sorted(set(rows.info.series) - set(dataset.series)):
         findings.append(Finding(code="new_series", detail=f"New series: {quoted(added)}.", count=len(added)))
     last = dataset.span[1]
     if (skipped := int(rows.grid.steps_between(last, rows.times[0])) - 1) > 0:

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from kitecast.series.readings import ISSUED, KEYS, SERIES, TIME, Outline, Readings, key_ranks
+from kitecast.series.readings import ISSUED, KEYS, SERIES, TIME, DatasetInfo, Readings, key_ranks
 
 KEY_TYPES = {TIME: pa.timestamp("s"), SERIES: pa.large_string(), ISSUED: pa.timestamp("s")}
 CHUNK_ROWS = 16_384
@@ -41,11 +41,11 @@ def pack(readings: Readings, columns: Sequence[str]) -> list[Chunk]:
     return chunks
 
 
-def unpack(chunks: Sequence[bytes], outline: Outline) -> Readings:
+def unpack(chunks: Sequence[bytes], info: DatasetInfo) -> Readings:
     """Given oldest first. Each value comes from the newest chunk that has both its row and its column."""
-    fields = [_field(position) for position in range(len(outline.columns))]
+    fields = [_field(position) for position in range(len(info.columns))]
     tables = _read(chunks, [*KEYS, *fields])
-    stacked = pa.concat_tables([_empty(outline), *tables], promote_options="permissive")
+    stacked = pa.concat_tables([_empty(info), *tables], promote_options="permissive")
     keys = {name: stacked[name].cast(kind) for name, kind in KEY_TYPES.items() if name in stacked.column_names}
     columns = keys | {field: stacked[field] for field in fields}
     if not (np.diff(ranks := key_ranks(pa.table(keys).to_pandas())) > 0).all():  # Some chunks lie over others.
@@ -55,7 +55,7 @@ def unpack(chunks: Sequence[bytes], outline: Outline) -> Readings:
             newest = np.full(ranks.max() + 1, -1)
             np.maximum.at(newest, ranks[is_set], np.flatnonzero(is_set))
             columns[field] = column.take(pa.array(newest, mask=newest < 0))
-    return Readings(outline.grid, pa.table(list(columns.values()), [*keys, *outline.columns]).to_pandas())
+    return Readings(info.grid, pa.table(list(columns.values()), [*keys, *info.columns]).to_pandas())
 
 
 def _read(chunks: Sequence[bytes], fields: list[str]) -> list[pa.Table]:
@@ -72,11 +72,11 @@ def _field(position: int) -> str:
     return f"c{position}"
 
 
-def _empty(outline: Outline) -> pa.Table:
+def _empty(info: DatasetInfo) -> pa.Table:
     """Gives a type to every column, also to one that the chunks at hand do not have."""
-    keys = {TIME: pa.timestamp("s")} | ({SERIES: pa.string()} if outline.series else {})
+    keys = {TIME: pa.timestamp("s")} | ({SERIES: pa.string()} if info.series else {})
     values = {
-        _field(position): pa.string() if name in outline.text_columns else pa.float64()
-        for position, name in enumerate(outline.columns)
+        _field(position): pa.string() if name in info.text_columns else pa.float64()
+        for position, name in enumerate(info.columns)
     }
     return pa.schema(keys | values).empty_table()

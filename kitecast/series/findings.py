@@ -1,7 +1,6 @@
 """What the user should know about their data: whatever was assumed, dropped or looks wrong."""
 
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from kitecast.types import Ints, Record, Times
 MOST_SPANS = 20
 
 
-class Span(Record):
+class DateRange(Record):
     start: str
     end: str
     """The last step concerned."""
@@ -27,14 +26,14 @@ class Finding(Record):
     detail: str
     column: str | None = None
     count: int | None = None
-    spans: tuple[Span, ...] = ()
+    spans: tuple[DateRange, ...] = ()
     """Where. Of very many, only some."""
 
 
-def spans_of(grid: Grid, starts: Times, ends: Times, series: Sequence[str] | None = None) -> tuple[Span, ...]:
+def spans_of(grid: Grid, starts: Times, ends: Times, series: Sequence[str] | None = None) -> tuple[DateRange, ...]:
     bounds = zip(grid.format(starts[:MOST_SPANS]), grid.format(ends[:MOST_SPANS]), strict=True)
     return tuple(
-        Span(start=start, end=end, series=series[position] if series else None)
+        DateRange(start=start, end=end, series=series[position] if series else None)
         for position, (start, end) in enumerate(bounds)
     )
 
@@ -43,10 +42,3 @@ def runs(positions: Ints) -> tuple[Ints, Ints]:
     """The first and the last of each run of consecutive positions."""
     breaks = np.diff(positions) != 1
     return positions[np.insert(breaks, 0, True)], positions[np.append(breaks, True)]
-
-
-def quoted(values: Iterable[object], most: int | None = 12) -> str:
-    """For a message: the first few, each cut short."""
-    rest = iter(values)
-    shown = ", ".join(f"{value!r:.80}" for value in islice(rest, most))
-    return f"{shown} and {more} more" if (more := sum(1 for _ in rest)) else shown

@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 from kitecast.errors import InputError
-from kitecast.inference.table import Table
-from kitecast.series.findings import quoted
 from kitecast.series.issues import Issues
 from kitecast.series.reader.sentinels import USUAL, find_sentinels
-from kitecast.series.readings import ISSUED, KEYS, SERIES, TIME, Outline, Readings
+from kitecast.series.readings import ISSUED, KEYS, SERIES, TIME, DatasetInfo, Readings
+from kitecast.series.table import Table
+from kitecast.text import quoted
 from kitecast.types import Json
 
 
-def read_forecasts(cells: Json, dataset: Outline, missing: list[str] | None) -> Readings:
+def read_forecasts(cells: Json, dataset: DatasetInfo, missing: list[str] | None) -> Readings:
     """From JSON columns. `issued_at` is one stamp for all rows, or a column."""
     grid, stamps = dataset.grid, cells.get(TIME)
     if isinstance(cells.get(ISSUED), str) and isinstance(stamps, list):

@@ -11,7 +11,7 @@ class Issues:
     def __init__(self, series: Ints, times: Times, issued: Times, values: Floats) -> None:
         """At least one value, and none missing."""
         self._times, steps = np.unique(times, return_inverse=True)
-        self._issued, ranks = np.unique(issued, return_inverse=True)
+        self.issue_times, ranks = np.unique(issued, return_inverse=True)
         keys = self._cell(series, steps) + ranks
         order = np.argsort(keys)
         self._keys, self._values = keys[order], values[order]
@@ -19,16 +19,16 @@ class Issues:
     @property
     def first(self) -> np.datetime64:
         """When the earliest was issued."""
-        return np.datetime64(self._issued[0])
+        return np.datetime64(self.issue_times[0])
 
     def known(self, series: Ints, times: Times, moment: Times | np.datetime64) -> Floats:
         """The newest value for each of `times` that was issued by `moment`, or NaN. The arguments are broadcast."""
         steps = np.searchsorted(self._times, times).clip(max=len(self._times) - 1)
         cell = self._cell(series, steps)
-        newest = np.searchsorted(self._keys, cell + np.searchsorted(self._issued, moment, "right")) - 1
+        newest = np.searchsorted(self._keys, cell + np.searchsorted(self.issue_times, moment, "right")) - 1
         found = (self._times[steps] == times) & (newest >= 0) & (self._keys[newest] >= cell)
         return np.where(found, self._values[newest], np.nan)
 
     def _cell(self, series: Ints, steps: Ints) -> Ints:
         """The first key of a series and time. Those of its issues follow, oldest first."""
-        return np.asarray((series.astype(np.int64) * len(self._times) + steps) * len(self._issued))
+        return np.asarray((series.astype(np.int64) * len(self._times) + steps) * len(self.issue_times))

@@ -3,10 +3,11 @@
 import numpy as np
 
 from kitecast.errors import InputError
-from kitecast.series.findings import MOST_SPANS, Finding, quoted, runs, spans_of
+from kitecast.series.findings import MOST_SPANS, Finding, runs, spans_of
 from kitecast.series.grid import Grid, Step
 from kitecast.series.readings import SERIES, TIME, Readings
 from kitecast.series.resample import divides, periods_of
+from kitecast.text import quoted
 
 
 def join(base: Readings, other: Readings) -> tuple[Readings, list[Finding]]:
@@ -21,7 +22,7 @@ def join(base: Readings, other: Readings) -> tuple[Readings, list[Finding]]:
     joined = keys.assign(**{TIME: periods}).merge(other.frame.assign(**{"": True}), "left", other.keys)
     is_covered = joined.pop("").notna().to_numpy()
     if not is_covered.any():
-        theirs, ours = (" to ".join(side.grid.format(side.outline.span)) for side in (other, base))
+        theirs, ours = (" to ".join(side.grid.format(side.info.span)) for side in (other, base))
         raise InputError(
             "no_overlap", f"The rows to join ({theirs}) share no time and series with the dataset ({ours})."
         )
@@ -59,7 +60,7 @@ def _check(base: Readings, other: Readings) -> None:
     if SERIES in other.frame and SERIES not in base.frame:
         raise InputError(
             "unknown_series",
-            f"The rows to join have the series {quoted(other.outline.series)}, but the dataset is a single series.",
+            f"The rows to join have the series {quoted(other.info.series)}, but the dataset is a single series.",
         )
 
 

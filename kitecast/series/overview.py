@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from kitecast.errors import InputError
-from kitecast.series.findings import quoted
 from kitecast.series.grid import Grid
 from kitecast.series.readings import SERIES, Readings
+from kitecast.text import quoted
 from kitecast.types import Floats, Record, Times
 
 USUAL_POINTS, MOST_COLUMNS = 2000, 20

@@ -3,15 +3,35 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
-from kitecast.domains.et0.record import StationRecord
 from kitecast.errors import InputError
-from kitecast.series.findings import quoted
 from kitecast.series.grid import Grid
 from kitecast.series.issues import Issues
-from kitecast.types import Floats, Times
+from kitecast.text import quoted
+from kitecast.types import Floats, Json, Times
+
+
+class Derivation(Protocol):
+    """A column that is computed from a dataset's other columns, such as ET0 from a station's weather."""
+
+    @property
+    def column(self) -> str: ...
+
+    @property
+    def measured_columns(self) -> tuple[str, ...]:
+        """The columns that it is computed from, leaving out those that have no reading at all."""
+
+    def apply(self, panel: "Panel", columns: Sequence[str]) -> "Panel":
+        """Return the panel with the derived column, for a job that uses these columns. The first is its target."""
+
+    def warnings(self, columns: Sequence[str]) -> list[str]:
+        """Return what a job that uses these columns should tell its user."""
+
+    def contract_fields(self, panel: "Panel") -> Json:
+        """Return the fields of a contract by which a model of this panel computes the column for itself."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +45,8 @@ class Panel:
     """The ids along the first axis. Empty for a dataset of one unnamed series."""
     categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The labels of each text column. Its values are positions in them."""
-    station: StationRecord | None = None
-    """The weather station that the rows come from, if any. A job may name its derived column like one of these."""
+    derivation: Derivation | None = None
+    """A job may name its column as if it were one of `columns`."""
     issues: dict[str, Issues] = field(default_factory=dict)
     """The stored forecasts of each column that has any."""
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kitecast.series.faults import FaultLimits
-from kitecast.series.findings import MOST_SPANS, Finding, Span, runs, spans_of
+from kitecast.series.findings import MOST_SPANS, DateRange, Finding, runs, spans_of
 from kitecast.series.plausibility import impossible, is_spiky, unit_jumps
 from kitecast.series.readings import Readings, is_new
 from kitecast.series.vocabulary import words_of
@@ -36,7 +36,7 @@ def inspect(readings: Readings, since: np.datetime64 | None = None) -> list[Find
     codes, ids = readings.series_codes()
     columns = {name: readings.frame[name].to_numpy() for name in readings.columns if name not in readings.text_columns}
     counts: dict[tuple[str, str | None], int] = defaultdict(int)
-    spans: dict[tuple[str, str | None], list[Span]] = defaultdict(list)
+    spans: dict[tuple[str, str | None], list[DateRange]] = defaultdict(list)
     by_series = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     for code, rows in enumerate(by_series):
         start, positions = times[rows[0]], steps[rows] - steps[rows[0]]

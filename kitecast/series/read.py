@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kitecast.errors import InputError
-from kitecast.series.findings import Finding, quoted
+from kitecast.series.findings import Finding
 from kitecast.series.options import ReadOptions
 from kitecast.series.panel import Panel
 from kitecast.series.reader.cells import Cells, distinct_names, is_filled
@@ -23,6 +23,7 @@ from kitecast.series.reader.times.rows import read_times
 from kitecast.series.reader.times.steps import snap
 from kitecast.series.reader.values import read_values
 from kitecast.series.readings import KEYS, SERIES, TIME, Readings, check_named
+from kitecast.text import quoted
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +76,7 @@ def read_cells(cells: Cells, context: Context) -> Upload:
     frame = frame[exists].reset_index(drop=True)
     frame.insert(0, TIME, times)
     readings = merge_duplicates(Readings(grid, frame), distances, context)
-    readings.outline.check_size()
+    readings.info.check_size()
     layout = context.decided.get("layout") or ("long" if id_column else "single")
     context.decide(timezone=grid.timezone, step=str(grid.step), layout=layout, series_column=id_column)
     return Upload(readings, units, context.read_as, context.findings)

@@ -10,9 +10,9 @@ import pandas as pd
 
 from kitecast.errors import InputError
 from kitecast.series import limits
-from kitecast.series.findings import quoted
 from kitecast.series.grid import Grid, Step
 from kitecast.series.panel import Panel
+from kitecast.text import quoted
 from kitecast.types import Floats, Ints, Mask, Record, Times
 
 TIME = "timestamp"
@@ -22,7 +22,7 @@ KEYS = (TIME, SERIES, ISSUED)
 """What identifies a row. No column of values may take one of these names."""
 
 
-class Outline(Record):
+class DatasetInfo(Record):
     """What is known of some readings without loading them."""
 
     step: str
@@ -57,10 +57,10 @@ class Outline(Record):
             known = f"It has {quoted(self.series)}." if self.series else "It is a single series."
             raise InputError("unknown_series", f"The dataset has no series {quoted(sorted(unknown))}. {known}")
 
-    def has_columns_of(self, earlier: "Outline") -> bool:
+    def has_columns_of(self, earlier: "DatasetInfo") -> bool:
         return self.columns[: len(earlier.columns)] == earlier.columns
 
-    def renamed(self, names: Mapping[str, str]) -> "Outline":
+    def renamed(self, names: Mapping[str, str]) -> "DatasetInfo":
         check_named("rename", names, self.columns)
         columns = tuple(names.get(name, name) for name in self.columns)
         if taken := [name for name in names.values() if (KEYS + columns).count(name) > 1]:
@@ -68,7 +68,7 @@ class Outline(Record):
         text_columns = tuple(names.get(name, name) for name in self.text_columns)
         return self.model_copy(update={"columns": columns, "text_columns": text_columns})
 
-    def including(self, other: "Outline", new_rows: int) -> "Outline":
+    def including(self, other: "DatasetInfo", new_rows: int) -> "DatasetInfo":
         """After the rows of `other` are laid over these. Columns keep their positions."""
         return self.model_copy(
             update={
@@ -108,9 +108,9 @@ class Readings:
         return tuple(name for name in self.columns if self.frame[name].dtype != np.float64)
 
     @cached_property
-    def outline(self) -> Outline:
+    def info(self) -> DatasetInfo:
         first, last = self.times[[0, -1]].astype(np.int64).tolist()
-        return Outline(
+        return DatasetInfo(
             step=str(self.grid.step),
             timezone=self.grid.timezone,
             first=first,

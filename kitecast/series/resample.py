@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from kitecast.errors import InputError
-from kitecast.series.findings import MOST_SPANS, Finding, quoted, spans_of
+from kitecast.series.findings import MOST_SPANS, Finding, spans_of
 from kitecast.series.grid import DAY_S, Grid, Step
 from kitecast.series.readings import SERIES, TIME, Readings, check_named
 from kitecast.series.vocabulary import words_of
+from kitecast.text import quoted
 from kitecast.types import Ints, Times
 
 Rule = Literal["mean", "sum", "min", "max", "first", "last", "direction"]

@@ -1,1 +1,1 @@
-"""Fitting, combining, scoring and exporting members."""
+"""Making training examples from rows, combining fitted members into an ensemble, and exporting it."""

@@ -1,4 +1,4 @@
-"""A forecaster as one ONNX file, checked against torch before anyone can be served from it."""
+"""Exporting an ensemble as one ONNX file, and checking that file against torch before anyone is served from it."""
 
 import io
 import warnings
@@ -11,40 +11,40 @@ from torch import Tensor, nn
 from kitecast.errors import KitecastError
 from kitecast.inference import Predictor
 from kitecast.inference.contract import METADATA_KEY, Contract
-from kitecast.training.forecaster import Forecaster
-from kitecast.training.windows import Windows
+from kitecast.training.ensemble import Ensemble
 from kitecast.types import Floats
+from kitecast.windows.builder import Windows
 
 OPSET = 18
 TOLERANCE = 1e-3
-"""As a share of the target's deviation."""
+"""How far the file may differ from torch, as a share of the target's standard deviation."""
 # An input within rounding of a tree's threshold may take the other branch, which moves its window a little.
 STRAY_SHARE, STRAY_TOLERANCE = 0.3, 0.05
 
 
-class Served(nn.Module):
-    """The forecaster with the contract's inputs and outputs."""
+class ExportedModel(nn.Module):
+    """The ensemble with the inputs and outputs that the contract describes."""
 
-    def __init__(self, forecaster: Forecaster, chosen: list[int]) -> None:
-        """`chosen` are the positions of the contract's quantiles among the members' levels."""
+    def __init__(self, ensemble: Ensemble, positions: list[int]) -> None:
+        """`positions` are the positions of the contract's quantiles among the members' levels."""
         super().__init__()
-        self.forecaster, self.middle, self.chosen = forecaster, forecaster.factors.shape[1] // 2, chosen
+        self.ensemble, self.middle, self.positions = ensemble, ensemble.factors.shape[1] // 2, positions
         self.eval()
 
     def forward(self, history: Tensor, future: Tensor, calendar: Tensor, series: Tensor) -> tuple[Tensor, Tensor]:
-        quantiles = self.forecaster(*(table.transpose(1, 2) for table in (history, future, calendar)), series)
-        return quantiles[..., self.middle], quantiles.index_select(2, torch.tensor(self.chosen))
+        quantiles = self.ensemble(*(table.transpose(1, 2) for table in (history, future, calendar)), series)
+        return quantiles[..., self.middle], quantiles.index_select(2, torch.tensor(self.positions))
 
 
-def export(model: Served, contract: Contract, windows: Windows) -> bytes:
-    """`windows` are at least two real ones. Traced with one, the batch size would be frozen."""
+def export(model: ExportedModel, contract: Contract, windows: Windows) -> bytes:
+    """Trace the model on real windows. There must be at least two, or the batch size would be frozen at one."""
     names = ["history", "future", "calendar", "series"]
     buffer = io.BytesIO()
     # The tracing exporter takes a fraction of a second where the newer one takes many, out of the job's budget.
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(
             model,
-            tuple(table[:2] for table in _as_served(windows)),
+            tuple(table[:2] for table in _onnx_tensors(windows)),
             buffer,  # type: ignore[arg-type]
             input_names=names,
             output_names=["forecast", "quantiles"],
@@ -61,17 +61,17 @@ def export(model: Served, contract: Contract, windows: Windows) -> bytes:
 
 def run(file: bytes | Predictor, windows: Windows) -> tuple[Floats, Floats]:
     predictor = Predictor(file) if isinstance(file, bytes) else file
-    return predictor.run(*(table.numpy() for table in _as_served(windows)))
+    return predictor.run(*windows.as_onnx_inputs())
 
 
 @torch.no_grad()
-def verify(file: bytes, model: Served, windows: Windows) -> float:
-    """The largest difference from torch, alone and in a batch, as a share of the target's deviation."""
-    predictor, expected = Predictor(file), model(*_as_served(windows))[1].numpy()
-    alone = run(predictor, Windows(*(table[:1] for table in windows)))[1]
+def verify(file: bytes, model: ExportedModel, windows: Windows) -> float:
+    """Return the file's largest difference from torch, alone and in a batch. Raise if it is beyond tolerance."""
+    predictor, expected = Predictor(file), model(*_onnx_tensors(windows))[1].numpy()
+    alone = run(predictor, Windows._make(table[:1] for table in windows))[1]
     served = np.concatenate([run(predictor, windows)[1], alone])
     expected = np.concatenate([expected, expected[:1]])
-    slack = np.nan_to_num(np.nanstd(windows.history[:, 0].numpy())) + 1e-2 * np.abs(expected).mean() + 1e-9
+    slack = np.nan_to_num(np.nanstd(windows.history[:, 0])) + 1e-2 * np.abs(expected).mean() + 1e-9
     difference = np.abs(served - expected) / slack
     if not ((difference <= TOLERANCE).mean() >= 1 - STRAY_SHARE and difference.max() <= STRAY_TOLERANCE):
         raise KitecastError(
@@ -82,5 +82,5 @@ def verify(file: bytes, model: Served, windows: Windows) -> float:
     return float(difference.max())
 
 
-def _as_served(windows: Windows) -> tuple[Tensor, ...]:
-    return (*(table.transpose(1, 2).contiguous() for table in windows[:3]), windows.series)
+def _onnx_tensors(windows: Windows) -> tuple[Tensor, ...]:
+    return tuple(torch.from_numpy(np.ascontiguousarray(table)) for table in windows.as_onnx_inputs())

@@ -1,6 +1,6 @@
-"""Weights in 8 bits.
+"""Storing a model file's weights in 8 bits.
 
-Only weights: onnxruntime's dynamic quantisation also scales activations by their range over the batch, which would
+Activations stay in float32. onnxruntime's dynamic quantisation scales them by their range over the batch, which would
 make one series' forecast depend on the others in the call.
 """
 

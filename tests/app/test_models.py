@@ -4,7 +4,7 @@ from threading import Event
 import pytest
 
 from app.models import promotion, service
-from kitecast.promotion.rules import Verdict
+from kitecast.lifecycle.rules import Verdict
 from tests.support.jobs import ok, refusal
 from tests.support.tiny_model import contract, model_file, request_for
 from tests.support.versions import new_version
@@ -134,6 +134,8 @@ def test_a_win_over_a_version_that_has_since_been_replaced_does_not_count(client
     ok(client.put("/models/site/aliases/production", json={"version": 2}))
     for beaten, expected in ((1, False), (2, True)):
         with database.write() as session:
-            promoted, _ = promotion.enter(session, new_version(), promotion.Ruling(beaten, Verdict(True, "Better.")))
+            promoted, _ = promotion.add_version(
+                session, new_version(), promotion.PromotionDecision(beaten, Verdict(True, "Better."))
+            )
         assert promoted is expected
     assert number(client, "site") == 4

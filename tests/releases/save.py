@@ -25,7 +25,7 @@ from tests.support.inline_worker import work_off
 from tests.support.jobs import PREDICTION, QUICK, ROWS, ok, submit
 from tests.support.receiver import receiving
 from worker import leases
-from worker.performer import Performer
+from worker.executor import TaskExecutor
 
 SMALL = {"epochs": 4, "hidden": 8, "dense": 24, "trees": 40, "leaves": 4}
 JOB = QUICK | {
@@ -80,9 +80,9 @@ def fill(http, receiver):
 def work_until(app, is_last):
     """The last task is taken and never done, as when a worker is killed."""
     database = app.state.database
-    performer = Performer(database, "cpu", app.state.settings)
+    executor = TaskExecutor(database, "cpu", app.state.settings)
     while not is_last(lease := leases.claim(database, "slot", 600)):
-        performer.perform(lease)
+        executor.execute(lease)
 
 
 def main():

@@ -1,11 +1,11 @@
 """A worker that needs no process of its own."""
 
 from worker import leases
-from worker.performer import Performer
+from worker.executor import TaskExecutor
 
 
 def work_off(app):
     database = app.state.database
-    performer = Performer(database, "cpu", app.state.settings)
+    executor = TaskExecutor(database, "cpu", app.state.settings)
     for lease in iter(lambda: leases.claim(database, "slot", 600), None):
-        performer.perform(lease)
+        executor.execute(lease)

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from kitecast.jobs.bench import Bench
-from kitecast.jobs.plan import make_plan
+from kitecast.jobs.execution.context import Bench
+from kitecast.jobs.planning.plan import make_plan
 from kitecast.jobs.spec import JobSpec
 from kitecast.series.grid import Grid, Step
 from kitecast.series.panel import Panel

@@ -7,9 +7,9 @@ forecast = the last target reading (0 if missing) + 10 x the step's first future
 import numpy as np
 import onnx
 
-from kitecast.features.calendar import COLUMNS, Calendar
 from kitecast.inference.contract import METADATA_KEY, Contract
 from kitecast.inference.profiles import learn_profiles
+from kitecast.series.calendar import COLUMNS, Calendar
 from kitecast.series.faults import FaultLimits
 from kitecast.series.panel import Panel
 

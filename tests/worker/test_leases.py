@@ -10,13 +10,13 @@ from sqlalchemy.exc import OperationalError
 from app.db import Database, database_time
 from app.jobs.tables import Artifact, Job, TaskRow
 from app.system.tables import SlotRow
-from kitecast.jobs import rounds
-from kitecast.jobs.runner import Runner
-from kitecast.jobs.tasks import Done, Outcome, Product, Task
+from kitecast.jobs.execution.runner import Runner
+from kitecast.jobs.scheduling import scheduler
+from kitecast.jobs.tasks import JobOutput, Outcome, Task, TaskResult
 from tests.support.jobs import job, ok, submit, trials, upload
-from worker import clock, leases, performer, results
+from worker import clock, executor, leases, results
+from worker.executor import TaskExecutor
 from worker.leases import LeaseLost
-from worker.performer import Performer
 
 LONG, LAPSED = 600, -1
 TWO_GENERATIONS = {"population": 6, "iterations": 2}
@@ -34,7 +34,7 @@ def job_id(client):
 
 
 def scored(score):
-    return Done(Outcome(status="complete", score=score), artifact=b"weights")
+    return TaskResult(Outcome(status="complete", score=score), artifact=b"weights")
 
 
 def claim_all(database, slot="a", kind="cpu"):
@@ -55,9 +55,9 @@ def count(database, column):
 def test_racing_slots_take_each_task_once_and_start_one_next_round(client, database, job_id, monkeypatch):
     told = []
     monkeypatch.setattr(
-        rounds.Replay,
+        scheduler.Scheduler,
         "tell",
-        lambda _, *finished: told.extend(finished) or [Task(number=99, stage="finish", orders={"entries": []})],
+        lambda _, *finished: told.extend(finished) or [Task(number=99, stage="finish", args={"entries": []})],
     )
     first_round = [trial["number"] for trial in trials(client, job_id)]
     with ThreadPoolExecutor(6) as pool:
@@ -183,15 +183,17 @@ def test_a_finished_trial_waits_for_the_database_to_return(client, settings, dat
 
     monkeypatch.setattr(Runner, "run", lambda *_: runs.append(1) or scored(7))
     monkeypatch.setattr(results, "store", store)
-    monkeypatch.setattr(performer.through_outages, "sleep", lambda _: None)
-    Performer(database, "cpu", settings).perform(leases.claim(database, "a", LONG))
+    monkeypatch.setattr(executor.through_outages, "sleep", lambda _: None)
+    TaskExecutor(database, "cpu", settings).execute(leases.claim(database, "a", LONG))
     assert (len(runs), trials(client, job_id)[0]["score"]) == (1, 7)
 
 
 def test_a_model_over_the_size_limit_fails_its_job(client, settings, database, job_id, monkeypatch):
-    monkeypatch.setattr(Runner, "run", lambda *_: Done(Outcome(status="complete"), product=Product({}, bytes(2**21))))
+    monkeypatch.setattr(
+        Runner, "run", lambda *_: TaskResult(Outcome(status="complete"), product=JobOutput({}, bytes(2**21)))
+    )
     strict = settings.model_copy(update={"max_model_mb": 1})
-    Performer(database, "cpu", strict).perform(leases.claim(database, "a", LONG))
+    TaskExecutor(database, "cpu", strict).execute(leases.claim(database, "a", LONG))
     assert job(client, job_id)["error_code"] == "model_too_large"
 
 
@@ -212,7 +214,7 @@ def test_the_clock_skips_queueing_and_downtime(client, database, job_id, monkeyp
 def test_a_trial_that_keeps_killing_its_worker_is_given_up(client, settings, database, job_id):
     for slot in "abc":
         leases.claim(database, slot, LAPSED)
-    Performer(database, "cpu", settings).perform(leases.claim(database, "d", LONG))
+    TaskExecutor(database, "cpu", settings).execute(leases.claim(database, "d", LONG))
     given_up = trials(client, job_id)[0]
     assert given_up["status"] == "failed"
     assert "3 times" in given_up["error"]
@@ -233,9 +235,9 @@ def test_a_job_survives_an_error_in_a_trial_but_not_in_its_finish(
         return real_run(runner, task, *others)
 
     monkeypatch.setattr(Runner, "run", run)
-    slot = Performer(database, "cpu", settings)
+    slot = TaskExecutor(database, "cpu", settings)
     while lease := leases.claim(database, "a", LONG):
-        slot.perform(lease)
+        slot.execute(lease)
     ended = job(client, job_id)
     assert ended["status"] == ending
     assert "RuntimeError: out of luck" in (ended["error"] or trials(client, job_id)[0]["error"])
@@ -245,7 +247,7 @@ def test_a_job_survives_an_error_in_a_trial_but_not_in_its_finish(
 def test_a_job_whose_trials_all_fail_says_so(client, database, job_id):
     while lease := leases.claim(database, "a", LONG):
         assert lease.stage == "trial"
-        results.store(database, lease, Done(Outcome(status="diverged")), {})
+        results.store(database, lease, TaskResult(Outcome(status="diverged")), {})
     ended = job(client, job_id)
     assert ended["status"] == "failed"
     assert "trial" in ended["error"]
@@ -257,7 +259,9 @@ def test_a_slot_that_keeps_its_replay_plans_the_same_rounds(client, database):
     def params_tried(replays_of):
         job_id = submit(client, search={"population": 3, "iterations": 6})
         while (lease := leases.claim(database, "a", LONG)).number < 15:
-            done = Done(Outcome(status="complete", score=1 + lease.number % 4, details={"size": 1, "milestones": []}))
+            done = TaskResult(
+                Outcome(status="complete", score=1 + lease.number % 4, details={"size": 1, "milestones": []})
+            )
             results.store(database, lease, done, replays_of(lease.number // 3))
         ok(client.post(f"/jobs/{job_id}/cancel"))
         return [trial["params"] for trial in trials(client, job_id)]

@@ -8,8 +8,9 @@ import numpy as np
 from kitecast.domains.et0.equations import Sun, saturation, standard_pressure
 from kitecast.domains.et0.weather import QUANTITIES, Station, Variable, Weather
 from kitecast.errors import InputError
-from kitecast.series.findings import quoted, runs
+from kitecast.series.findings import runs
 from kitecast.series.grid import Grid
+from kitecast.text import quoted
 from kitecast.types import Floats, Times
 
 TWILIGHT_MJ = 1

@@ -14,8 +14,8 @@ from kitecast.domains.et0.logger import EXTREMES, daily_weather
 from kitecast.domains.et0.weather import Weather, WeatherMap
 from kitecast.domains.tables import DAILY, MONTHLY
 from kitecast.errors import InputError
-from kitecast.series.findings import quoted
 from kitecast.series.grid import Grid, Step
+from kitecast.text import quoted
 from kitecast.types import Floats, Mask, Times
 
 Method = Literal["penman_monteith", "penman_monteith_estimated", "hargreaves_calibrated", "missing"]

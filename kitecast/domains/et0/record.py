@@ -1,16 +1,19 @@
 """A dataset's weather as the record of a station. Its ET0 is derived when it is read, so it is never out of date."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from kitecast.domains.et0.calibration import Calibration
 from kitecast.domains.et0.derive import Et0, derive_et0
-from kitecast.domains.et0.weather import Source, Variable, WeatherMap
-from kitecast.series.grid import Grid
-from kitecast.types import Floats, Times
+from kitecast.domains.et0.derived import Derived
+from kitecast.domains.et0.weather import ColumnMapping, Variable, WeatherMap
+from kitecast.errors import InputError
+from kitecast.series.grid import DAY_S, Grid, Step
+from kitecast.series.panel import Panel
+from kitecast.types import Floats, Json, Times
 
 FAULTY_SHARE = 0.01
 """Up to this share of a column, impossible readings are a sensor's faults. More are a wrong unit."""
@@ -18,6 +21,8 @@ FAULTY_SHARE = 0.01
 
 @dataclass(frozen=True, eq=False)
 class StationRecord:
+    """The `Derivation` of a panel whose dataset has a station."""
+
     weather_map: WeatherMap
     grid: Grid
     times: Times
@@ -35,6 +40,58 @@ class StationRecord:
         """Daily weather keeps the user's columns. A logger's days have one for each variable, in default units."""
         return self.weather_map.columns if self.grid.step.is_dated else {name: name for name in self.days.weather}
 
+    @property
+    def measured_columns(self) -> tuple[str, ...]:
+        names = (name for one, name in self.daily_columns.items() if not np.isnan(self.days.weather[one]).all())
+        return tuple(dict.fromkeys(names))
+
+    def apply(self, panel: Panel, columns: Sequence[str]) -> Panel:
+        """Impossible weather becomes missing. For a forecast of ET0, a logger's rows become days."""
+        if panel.grid.step.is_dated:
+            table = dict(zip(panel.columns, panel.values[0].T, strict=True))
+            for variable, name in self.weather_map.columns.items():
+                impossible = np.isnan(self.on_days(self.days.weather[variable], panel.times))
+                table[name] = np.where(impossible, np.nan, table[name])
+            table[self.column] = self.on_days(self.days.et0, panel.times)
+            return replace(panel, columns=tuple(table), values=np.stack(list(table.values()), -1)[None])
+        if self.column not in columns:
+            return panel
+        if columns[0] != self.column:
+            raise InputError(
+                "daily_covariate",
+                f"{self.column!r} is the total of a whole day, so at a step of {panel.grid.step} it would tell each "
+                "row of later ones. Use the weather columns, or resample to P1D.",
+            )
+        first, last = panel.grid.local(panel.times[[0, -1]]).astype("M8[D]")
+        times = np.arange(first, last + 1).astype("M8[s]")
+        weather = {self.column: self.days.et0} | {str(name): values for name, values in self.days.weather.items()}
+        values = np.stack([self.on_days(column, times) for column in weather.values()], -1)[None]
+        return Panel(Grid(Step(DAY_S), panel.grid.timezone), times[0], tuple(weather), values, derivation=self)
+
+    def warnings(self, columns: Sequence[str]) -> list[str]:
+        return self.days.warnings() if self.column in columns else self.days.doubts
+
+    def contract_fields(self, panel: Panel) -> Json:
+        """A model that reads the ET0 column is sent the station's own columns in its place."""
+        if self.column not in panel.columns:
+            return {}
+        derived = Derived(
+            column=self.column,
+            weather=self.weather_map,
+            step=str(self.grid.step),
+            calibration=self.calibration(before=panel.grid.times(panel.start, 1, len(panel))[0]),
+            inputs=panel.columns,
+        )
+        others = [name for name in panel.columns if name != self.column and self.grid.step.is_dated]
+        sent = tuple(dict.fromkeys([*self.weather_map.columns.values(), *others]))
+        return {"derived": derived, "history_columns": sent}
+
+    def on_days(self, values: Floats, times: Times) -> Floats:
+        """Return one of the station's daily series at `times`, with NaN where the station has no such day."""
+        days = self.days.times
+        at = np.searchsorted(days, times).clip(max=len(days) - 1)
+        return np.where(days[at] == times, values[at], np.nan)
+
     def calibration(self, before: np.datetime64) -> Calibration:
         return self.days.evidence.until(int(np.searchsorted(self.days.times, before)))
 
@@ -43,6 +100,6 @@ class StationRecord:
         weather = {name: self.days.weather[name] for name, column in self.daily_columns.items() if column in columns}
         if not weather.keys() >= {"tmax", "tmin"}:
             return None
-        weather_map = WeatherMap(station=self.weather_map.station, variables=dict.fromkeys(weather, Source()))
+        weather_map = WeatherMap(station=self.weather_map.station, variables=dict.fromkeys(weather, ColumnMapping()))
         table = {str(name): values for name, values in weather.items()}
         return derive_et0(weather_map, self.days.times, table, grid, self.calibration(calibrated_before)).et0

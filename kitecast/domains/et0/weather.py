@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import Field
 
 from kitecast.errors import InputError
-from kitecast.series.findings import quoted
 from kitecast.series.grid import DAY_S, Step
+from kitecast.text import quoted
 from kitecast.types import Floats, Record
 
 Variable = Literal[
@@ -90,7 +90,7 @@ class Station(Record):
     """Metres above the ground. Required with a wind column."""
 
 
-class Source(Record):
+class ColumnMapping(Record):
     """Where a variable comes from."""
 
     column: str | None = None
@@ -105,12 +105,12 @@ class WeatherMap(Record):
     """How to read a station's table."""
 
     station: Station
-    variables: dict[Variable, Source] = Field({})
+    variables: dict[Variable, ColumnMapping] = Field({})
 
     def completed(self, columns: Collection[str]) -> "WeatherMap":
         """With each of `columns` that bears a variable's name, and has no other use, as that variable."""
         free = set(columns) - set(self.columns.values())
-        by_name = {variable: Source() for variable in QUANTITIES if variable in free}
+        by_name = {variable: ColumnMapping() for variable in QUANTITIES if variable in free}
         return WeatherMap(station=self.station, variables=by_name | self.variables)
 
     @property

@@ -29,7 +29,7 @@ class Limits(Record):
 
 
 @dataclass(frozen=True)
-class Plan:
+class GrazingPlan:
     edges: Times
     """The day on which each period starts, and the day after the last."""
     head: Ints
@@ -53,7 +53,7 @@ class Plan:
 
 def plan_grazing(
     months: Times, capacity: Floats, paddocks: Sequence[Paddock], herd: int, can_house: Ints, limits: Limits
-) -> Plan:
+) -> GrazingPlan:
     """Keep as much of the herd on pasture as the limits allow, over consecutive months of one grazing year.
 
     `capacity` is [month, paddock]. `can_house` is the head that can be fed off pasture in each month.
@@ -86,7 +86,7 @@ def plan_grazing(
     is_open, optimal = solution
     head = np.array([_share_out(herd, *period) for period in zip(is_open, rotation.most_head, strict=True)])
     closure_days = days_left - np.diff(edge_days) @ is_open
-    return Plan(edges, head, capacity, herd - head.sum(axis=1), closure_days, optimal)
+    return GrazingPlan(edges, head, capacity, herd - head.sum(axis=1), closure_days, optimal)
 
 
 def _rested_since(paddock: Paddock, start: np.datetime64) -> float:

@@ -6,8 +6,6 @@ from kitecast.domains.grassland.plan import MOST_STOCKING
 from kitecast.errors import InputError
 from kitecast.types import Floats, Record, Times
 
-DEGRADED_NDVI = 0.25
-
 
 class Stocking(Record):
     overload_days: int
@@ -15,7 +13,7 @@ class Stocking(Record):
     """Fewer overload days mean little if they come from keeping fewer animals."""
 
 
-class Replay(Record):
+class GrazingBacktest(Record):
     days: int
     by_forecast: Stocking
     fixed: Stocking
@@ -23,7 +21,7 @@ class Replay(Record):
 
 def replay(
     months: Times, actual: Floats, forecast: Floats, fixed_head: float | None = None, limit: float = MOST_STOCKING
-) -> Replay:
+) -> GrazingBacktest:
     """Stock each month at its `forecast` capacity, or always at `fixed_head`; count the days over `limit` x `actual`.
 
     Left out, `fixed_head` is the mean stock of the other policy, so that both feed as many animals.
@@ -39,14 +37,4 @@ def replay(
 
     by_forecast = outcome(forecast)
     fixed = outcome(np.full(len(days), by_forecast.mean_head if fixed_head is None else fixed_head))
-    return Replay(days=days.sum(), by_forecast=by_forecast, fixed=fixed)
-
-
-def degradation_auc(actual: Floats, forecast: Floats, threshold: float = DEGRADED_NDVI) -> float | None:
-    """The chance that a month under `threshold` had a lower forecast than one that was not. None without both kinds."""
-    known = ~np.isnan(actual + forecast)
-    degraded, healthy = np.sort(forecast[known & (actual < threshold)]), forecast[known & (actual >= threshold)]
-    if not degraded.size or not healthy.size:
-        return None
-    lower, lower_or_tied = np.searchsorted(degraded, healthy), np.searchsorted(degraded, healthy, side="right")
-    return float((lower + lower_or_tied).mean() / (2 * degraded.size))
+    return GrazingBacktest(days=days.sum(), by_forecast=by_forecast, fixed=fixed)

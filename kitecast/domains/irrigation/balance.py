@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kitecast.domains.irrigation.fields import CropField, Outlook
+from kitecast.domains.irrigation.fields import CropField, FieldWeather
 from kitecast.types import Floats, Mask
 
 # Less rain than this share of the day's ET0 evaporates before it reaches the roots.
@@ -31,7 +31,7 @@ class RootZones:
     """The depletion at which stress begins."""
 
     @classmethod
-    def of(cls, fields: Sequence[CropField], outlook: Outlook) -> "RootZones":
+    def of(cls, fields: Sequence[CropField], outlook: FieldWeather) -> "RootZones":
         crops = [(field, field.curve(), field.age(outlook.days)) for field in fields]
         kc = np.column_stack([crop.coefficient(age) for _, crop, age in crops])
         demand = kc * outlook.et0[:, None]

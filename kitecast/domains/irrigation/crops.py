@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from kitecast.errors import InputError
-from kitecast.series.findings import quoted
+from kitecast.text import quoted
 from kitecast.types import Floats, Ints, Mask, Record
 
 Kc = Annotated[float, Field(ge=0, le=2)]

@@ -60,7 +60,7 @@ class CropField(Record):
 
 
 @dataclass(frozen=True)
-class Outlook:
+class FieldWeather:
     """Consecutive days: `observed` of them past, and the rest forecast. In mm."""
 
     days: Times

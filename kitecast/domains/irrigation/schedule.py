@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from kitecast.domains.irrigation.balance import Balance, RootZones, run_balance
-from kitecast.domains.irrigation.fields import M3_PER_MM_HA, CropField, Outlook, Pump
+from kitecast.domains.irrigation.fields import M3_PER_MM_HA, CropField, FieldWeather, Pump
 from kitecast.domains.tables import check_distinct, check_range
 from kitecast.errors import InputError
-from kitecast.series.findings import quoted
+from kitecast.text import quoted
 from kitecast.types import Floats
 
 # How many days before stress a field may be started. The shortest that does as well as any is taken.
@@ -18,7 +18,7 @@ NEGLIGIBLE_MM = 1e-6
 
 
 @dataclass(frozen=True)
-class Schedule:
+class IrrigationSchedule:
     """Fields that share a supply, over the observed and the forecast days."""
 
     fields: Sequence[CropField]
@@ -35,8 +35,8 @@ class Schedule:
 
 
 def schedule_irrigation(
-    fields: Sequence[CropField], pumps: Mapping[str, Pump], outlook: Outlook
-) -> dict[str | None, Schedule]:
+    fields: Sequence[CropField], pumps: Mapping[str, Pump], outlook: FieldWeather
+) -> dict[str | None, IrrigationSchedule]:
     """By pump; under None, the fields that have none."""
     check_distinct("field", (field.name for field in fields))
     check_range("et0", outlook.et0, 0, 30, "mm/day")
@@ -48,7 +48,7 @@ def schedule_irrigation(
     return {name: _schedule(group, pumps[name] if name else None, outlook) for name, group in groups.items()}
 
 
-def _schedule(fields: Sequence[CropField], pump: Pump | None, outlook: Outlook) -> Schedule:
+def _schedule(fields: Sequence[CropField], pump: Pump | None, outlook: FieldWeather) -> IrrigationSchedule:
     zones = RootZones.of(fields, outlook)
     efficiency, area, most = np.array([(f.efficiency, f.area_ha, f.max_application_mm) for f in fields]).T
     applied = np.column_stack([field.applied(outlook.days) for field in fields])
@@ -66,7 +66,9 @@ def _schedule(fields: Sequence[CropField], pump: Pump | None, outlook: Outlook) 
         if stress < NEGLIGIBLE_MM or head_start >= len(outlook.days) - outlook.observed:
             break
     least = min(stress for stress, _ in tried)
-    return Schedule(fields, zones, next(balance for stress, balance in tried if stress < least + NEGLIGIBLE_MM))
+    return IrrigationSchedule(
+        fields, zones, next(balance for stress, balance in tried if stress < least + NEGLIGIBLE_MM)
+    )
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,7 @@ class Irrigator:
         return np.asarray(levels[short - 1] + share * (levels[short] - levels[short - 1]))
 
 
-def _check_field(field: CropField, pumps: Mapping[str, Pump], outlook: Outlook) -> None:
+def _check_field(field: CropField, pumps: Mapping[str, Pump], outlook: FieldWeather) -> None:
     if field.pump is not None and field.pump not in pumps:
         raise InputError(
             "unknown_pump", f"Field {field.name!r} names pump {field.pump!r}; `pumps` has {quoted(pumps) or 'none'}."

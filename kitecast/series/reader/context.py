@@ -5,13 +5,13 @@ from typing import Any
 
 from kitecast.series.findings import Finding
 from kitecast.series.options import ReadOptions
-from kitecast.series.readings import Outline
+from kitecast.series.readings import DatasetInfo
 
 
 @dataclass
 class Context:
     options: ReadOptions
-    dataset: Outline | None = None
+    dataset: DatasetInfo | None = None
     """The dataset that the rows are for, unless they start one."""
     precedent: ReadOptions = field(default_factory=ReadOptions)
     """How that dataset's first file was read. It settles what a few rows leave open."""

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from kitecast.errors import InputError
-from kitecast.series.findings import quoted
 from kitecast.series.reader.cells import Cells, is_filled, matches
 from kitecast.series.reader.context import Context
 from kitecast.series.reader.times.stamps import Stamps
 from kitecast.series.reader.times.steps import stray_time
 from kitecast.series.vocabulary import SUMMARY_WORDS
+from kitecast.text import quoted
 from kitecast.types import Mask, Times
 
 LONGEST_FOOTER = 50

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kitecast.errors import InputError
-from kitecast.series.findings import quoted
 from kitecast.series.reader.cells import matches
 from kitecast.series.reader.context import Context
+from kitecast.text import quoted
 from kitecast.types import Mask
 
 Mark = Literal[".", ","]

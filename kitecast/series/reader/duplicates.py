@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 
 from kitecast.errors import InputError
-from kitecast.series.findings import MOST_SPANS, quoted, spans_of
+from kitecast.series.findings import MOST_SPANS, spans_of
 from kitecast.series.reader.context import Context
 from kitecast.series.readings import SERIES, TIME, Readings, key_ranks
+from kitecast.text import quoted
 from kitecast.types import Ints, Times
 
 FEW_CONFLICTS = 5

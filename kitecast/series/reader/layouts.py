@@ -8,7 +8,6 @@ import pandas as pd
 import pyarrow as pa
 
 from kitecast.errors import InputError
-from kitecast.series.findings import quoted
 from kitecast.series.limits import check_size
 from kitecast.series.reader.cells import Cells, distinct
 from kitecast.series.reader.context import Context
@@ -16,6 +15,7 @@ from kitecast.series.reader.times.periods import PERIODS_A_DAY
 from kitecast.series.reader.times.steps import distinct_times
 from kitecast.series.readings import SERIES
 from kitecast.series.vocabulary import MONTHS, names_end, part_named, words_of
+from kitecast.text import quoted
 from kitecast.types import Times
 
 VALUE = "value"

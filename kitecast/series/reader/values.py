@@ -7,12 +7,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kitecast.series.findings import quoted
 from kitecast.series.reader.cells import Cells, distinct, is_filled, matches, to_floats
 from kitecast.series.reader.context import Context
 from kitecast.series.reader.decimals import decimal_marks, with_point
 from kitecast.series.reader.sentinels import find_sentinels
 from kitecast.series.vocabulary import is_unit
+from kitecast.text import quoted
 from kitecast.types import Floats
 
 MISSING_WORDS = r"(?i)^(na|n/a|n/e|nan|null|#n/a|-+|\x{2014}|\?)$"

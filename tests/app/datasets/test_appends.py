@@ -65,9 +65,7 @@ class TestOnEitherDatabase:
 
 def test_an_append_reads_and_writes_no_more_on_ten_years_than_on_a_month(api, client, database, monkeypatch):
     unpack, chunks_read, costs = service.unpack, [], []
-    monkeypatch.setattr(
-        service, "unpack", lambda chunks, outline: chunks_read.extend(chunks) or unpack(chunks, outline)
-    )
+    monkeypatch.setattr(service, "unpack", lambda chunks, info: chunks_read.extend(chunks) or unpack(chunks, info))
     for count in (720, 87_600):
         table = hours(count)
         api.upload(table)

@@ -54,8 +54,8 @@ def test_an_append_through_another_process_is_seen_at_once(ready, settings):
 
 def test_only_the_rows_of_an_append_are_read(ready, monkeypatch):
     ok(ready.ask())
-    counts, make_tail = [], tails.make_tail
-    monkeypatch.setattr(tails, "make_tail", lambda *given: counts.append(len(given[2])) or make_tail(*given))
+    counts, make_recent_history = [], tails.make_recent_history
+    monkeypatch.setattr(tails, "make_tail", lambda *given: counts.append(len(given[2])) or make_recent_history(*given))
     for _ in range(5):
         ready.append(ROWS[200:202])
         ok(ready.ask())

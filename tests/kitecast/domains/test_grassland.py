@@ -3,7 +3,8 @@ import pytest
 
 from kitecast.domains.grassland.capacity import Conversion, Paddock, carrying_capacity
 from kitecast.domains.grassland.composites import monthly_means
-from kitecast.domains.grassland.replay import degradation_auc, replay
+from kitecast.domains.grassland.replay import replay
+from kitecast.domains.grassland.report import degradation_auc
 from kitecast.domains.grassland.stations import Place, combine_stations
 from kitecast.domains.tables import MONTHLY
 

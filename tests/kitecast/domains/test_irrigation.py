@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kitecast.domains.irrigation.crops import CROPS, STAGES, Climate, Crop
-from kitecast.domains.irrigation.fields import CropField, Outlook, Pump
+from kitecast.domains.irrigation.fields import CropField, FieldWeather, Pump
 from kitecast.domains.irrigation.schedule import schedule_irrigation
 from kitecast.domains.tables import DAILY
 
@@ -22,7 +22,7 @@ def field(name="a", **changes):
 
 def outlook(et0=(5,) * 7, rain=None, observed=0):
     et0 = np.array(et0, float)
-    return Outlook(
+    return FieldWeather(
         DAILY.times(np.datetime64(START), len(et0)), et0, 0 * et0 if rain is None else np.array(rain), observed
     )
 

@@ -5,9 +5,9 @@ import pytest
 
 from kitecast.errors import InputError, KitecastError
 from kitecast.inference import Predictor
-from kitecast.inference import body as body_module
-from kitecast.inference.body import Column, read_body
 from kitecast.inference.request import Request
+from kitecast.series import body as body_module
+from kitecast.series.body import Column, read_body
 from tests.support.tiny_model import by_position, model_file, request_for
 
 ODD_CELLS = [

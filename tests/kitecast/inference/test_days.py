@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from kitecast.features.calendar import Calendar
 from kitecast.inference.days import Days
 from kitecast.inference.window import TableValues, Window
 from kitecast.live.timing import moment_stamp
+from kitecast.series.calendar import Calendar
 from tests.support.tiny_model import contract
 
 STEPS = ["PT1M", "PT15M", "PT1H", "P1D", "P7D", "P1M", "P3M"]

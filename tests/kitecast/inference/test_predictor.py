@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kitecast.errors import InputError
-from kitecast.features.calendar import Calendar
 from kitecast.inference import Predictor
+from kitecast.series.calendar import Calendar
 from tests.support.tiny_model import model_file, request_for
 
 SERIES = ("north", "south", "east")

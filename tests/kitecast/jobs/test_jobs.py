@@ -9,11 +9,11 @@ import pytest
 import torch
 
 from kitecast.inference import Predictor
+from kitecast.jobs.execution.runner import Runner
 from kitecast.jobs.local import run_job
-from kitecast.jobs.plan import make_plan
+from kitecast.jobs.planning.plan import make_plan
 from kitecast.jobs.recipes import RECIPES
-from kitecast.jobs.rounds import next_round
-from kitecast.jobs.runner import Runner
+from kitecast.jobs.scheduling.scheduler import next_round
 from kitecast.jobs.spec import JobSpec
 from kitecast.jobs.tasks import Round
 from tests.support.panels import QUICK, bench_for, changed, hourly_load, load_spec, panel_of, request_at
@@ -94,11 +94,11 @@ def test_later_values_change_no_earlier_fit_choice_or_forecast(mixed, cut):
 
 def test_validation_values_reach_no_fit_before_them():
     def inflate(values):
-        values[:, lesson.cutoff :] *= 1000
+        values[:, training_set.cutoff :] *= 1000
 
-    lesson = bench_for(load_spec(), PANEL)[2]
+    training_set = bench_for(load_spec(), PANEL)[2]
     other = bench_for(load_spec(), changed(PANEL, inflate))[2]
-    torch.testing.assert_close(vars(lesson.examples), vars(other.examples), rtol=0, atol=0, equal_nan=True)
+    torch.testing.assert_close(vars(training_set.examples), vars(other.examples), rtol=0, atol=0, equal_nan=True)
 
 
 def test_one_future_temperature_moves_its_own_step_and_no_earlier_one(mixed):
@@ -289,7 +289,7 @@ def test_dropout_intervals_vary_when_served_and_8_bit_weights_shrink_the_file():
 
 
 def test_8_bit_weights_are_dropped_if_they_cost_too_much(monkeypatch):
-    monkeypatch.setattr("kitecast.jobs.finishing.MOST_QUANTIZED_LOSS", -0.5)
+    monkeypatch.setattr("kitecast.jobs.execution.finish.MOST_QUANTIZED_LOSS", -0.5)
     facts = run(load_spec(architectures=["mlp"], quantize=True))[0].result["export"]
     assert (facts["quantized"], facts["bytes"]) == (False, facts["unquantized_bytes"])
 
@@ -297,7 +297,7 @@ def test_8_bit_weights_are_dropped_if_they_cost_too_much(monkeypatch):
 def test_a_backtest_refits_before_each_span():
     product, tasks = run(load_spec(type="backtest", holdout="P9D", refits=3, **LINEAR))
     assert product.onnx is None
-    assert [task.orders.cutoff for task, _ in tasks if task.stage == "refit"] == [1224, 1296, 1368]
+    assert [task.args.cutoff for task, _ in tasks if task.stage == "refit"] == [1224, 1296, 1368]
     assert [row["points"] for row in product.result["report"]["by_fit"]] == [72, 72, 72]
 
 

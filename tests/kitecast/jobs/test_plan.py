@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kitecast.errors import InputError
-from kitecast.jobs.plan import make_plan
+from kitecast.jobs.planning.plan import make_plan
 from kitecast.jobs.spec import JobSpec
 from tests.support.panels import changed, hourly_load, load_spec, panel_of
 
@@ -58,7 +58,7 @@ def test_a_span_with_nothing_to_learn_from_is_refused(rows, column, value, code)
 
 def test_the_default_lookback_is_never_one_that_is_refused():
     plan = make_plan(JobSpec(target="y", horizon=5), panel_of({"y": np.arange(86_400)}, "PT1S"))
-    assert plan.setups[0].layout.lookback == 3000
+    assert plan.candidates[0].layout.lookback == 3000
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)
@@ -74,7 +74,7 @@ def test_spans_follow_each_other_in_time_or_the_job_is_refused(rows, horizon, st
     spans = [*plan.split.folds, *plan.split.holdout]
     assert [span.start for span in spans[1:]] == [span.stop for span in spans[:-1]]
     assert all(span.stop - span.start >= horizon for span in spans)
-    assert spans[0].start > plan.setups[0].layout.lookback + horizon
+    assert spans[0].start > plan.candidates[0].layout.lookback + horizon
     assert spans[-1].stop == rows
 
 
@@ -82,7 +82,7 @@ def test_a_jobs_fields_override_its_recipe_one_by_one():
     spec = JobSpec(
         target="load", horizon=24, recipe="salp-bilstm-attention", search={"iterations": 2, "ranges": {"dense": 40}}
     )
-    (setup,) = make_plan(spec, PANEL).setups
+    (setup,) = make_plan(spec, PANEL).candidates
     search, ranges = setup.method.search, setup.ranges["bilstm_attention"]
     assert (search.algorithm, search.population, search.iterations, setup.layout.lookback) == ("salp", 10, 2, 72)
     assert (ranges["dense"].choices, ranges["epochs"].high) == ((40,), 100)
@@ -91,12 +91,12 @@ def test_a_jobs_fields_override_its_recipe_one_by_one():
 @pytest.mark.parametrize(("days", "yearly"), [(300, False), (1200, True)])
 def test_the_day_of_the_year_is_an_input_only_once_it_has_recurred(days, yearly):
     plan = make_plan(JobSpec(target="y", horizon=7), panel_of({"y": np.arange(days)}, "P1D"))
-    assert plan.setups[0].layout.yearly == yearly
+    assert plan.candidates[0].layout.yearly == yearly
 
 
 def test_a_jobs_range_overrides_its_recipes_for_one_architecture():
     def sizes(ranges):
-        (setup,) = make_plan(load_spec(recipe="et0-ensemble", search={"ranges": ranges}), PANEL).setups
+        (setup,) = make_plan(load_spec(recipe="et0-ensemble", search={"ranges": ranges}), PANEL).candidates
         return [setup.ranges[name]["hidden"].choices for name in ("mlp", "lstm")]
 
     assert sizes({}) == [(64,), (32,)]

@@ -3,10 +3,9 @@
 import pytest
 
 from kitecast.errors import KitecastError
-from kitecast.jobs.lineup import Lineup
-from kitecast.jobs.plan import make_plan
-from kitecast.jobs.rounds import Replay
-from kitecast.jobs.tasks import Outcome, Round
+from kitecast.jobs.planning.plan import make_plan
+from kitecast.jobs.scheduling.scheduler import Scheduler
+from kitecast.jobs.tasks import EnsembleConfig, Outcome, Round
 from tests.support.panels import hourly_load, load_spec
 
 SPEC = load_spec(
@@ -18,16 +17,20 @@ WHOLE, SKIPPED = Outcome(status="complete"), Outcome(status="skipped")
 
 def scored_and_served(refit):
     """`refit` gives the outcome for an architecture, and for whether it is fitted on all the data."""
-    replay = Replay(plan := make_plan(SPEC, hourly_load()))
+    replay = Scheduler(plan := make_plan(SPEC, hourly_load()))
 
     def tell(outcome_of):
         return replay.tell(Round(replay.tasks, list(map(outcome_of, replay.tasks)), 1))
 
     (select,) = tell(lambda _: Outcome(status="complete", score=1, details=TRIAL))
-    tell(lambda _: Outcome(status="complete", details=Lineup(picks=select.orders.picks, is_fixed=False).model_dump()))
-    (assess,) = tell(lambda task: refit(task.architecture, task.orders.cutoff == plan.split.holdout[-1].stop))
+    tell(
+        lambda _: Outcome(
+            status="complete", details=EnsembleConfig(picks=select.args.picks, is_fixed=False).model_dump()
+        )
+    )
+    (assess,) = tell(lambda task: refit(task.architecture, task.args.cutoff == plan.split.holdout[-1].stop))
     (finish,) = tell(lambda _: WHOLE)
-    return assess.orders.fits[-1], finish.orders.entries[0]
+    return assess.args.fits[-1], finish.args.entries[0]
 
 
 @pytest.mark.parametrize("skipped", [("mlp", True), ("mlp", False)])

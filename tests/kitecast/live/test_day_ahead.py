@@ -7,15 +7,15 @@ import pytest
 import torch
 
 from kitecast.errors import InputError
+from kitecast.jobs.execution.recalibrate import recalibrate
 from kitecast.jobs.local import run_job
-from kitecast.jobs.plan import make_plan
-from kitecast.jobs.recalibrating import recalibrate
+from kitecast.jobs.planning.plan import make_plan
 from kitecast.jobs.spec import JobSpec
-from kitecast.live.misses import Misses
+from kitecast.postprocess.live_residuals import LiveResiduals
 from kitecast.series.gate import Gate, steps_of_day
 from kitecast.series.grid import Grid, Step
 from kitecast.series.issues import Issues
-from kitecast.training.forecaster import Forecaster
+from kitecast.training.ensemble import Ensemble
 from tests.support.panels import bench_for, hourly_load, load_spec
 
 HOUR = np.timedelta64(3600, "s")
@@ -57,8 +57,8 @@ def test_windows_hold_only_the_weather_that_was_issued_by_then():
     steps = issued + np.tile(np.arange(72), len(issued) // 72)
     # Each forecast says when it was issued.
     issues = Issues(0 * steps, panel.start + steps * HOUR, panel.start + issued * HOUR, issued.astype(float))
-    _, _, lesson = bench_for(gate_spec(), replace(panel, issues={"temperature": issues}))
-    source = lesson.source_until(len(panel))
+    _, _, training_set = bench_for(gate_spec(), replace(panel, issues={"temperature": issues}))
+    source = training_set.source_until(len(panel))
     series, origins = source.origins(0)
     future = source.windows(series, origins).future[:, 0].numpy()
     newest, early = (origins + 3) // 12 * 12, origins + 3 < 240
@@ -91,9 +91,9 @@ def test_a_gate_that_cannot_work_is_refused(fields):
 
 def test_recalibration_covers_the_live_errors_and_does_not_compound():
     panel = hourly_load()
-    bench, setup, lesson = bench_for(load_spec(), panel)
+    context, setup, training_set = bench_for(load_spec(), panel)
 
-    class Steady(Forecaster):
+    class Steady(Ensemble):
         def predict(self, examples):
             return None, torch.tensor([490.0, 500, 510]).expand(len(examples), 24, 3)
 
@@ -101,9 +101,9 @@ def test_recalibration_covers_the_live_errors_and_does_not_compound():
     origins, leads = np.arange(600, 1400, 8).repeat(24), np.tile(np.arange(24), 100)
     errors = rng.normal(0, 16, len(leads))
     times = panel.times[origins + leads].astype(int).tolist()
-    misses = Misses(series=[""] * len(leads), times=times, leads=(leads + 1).tolist(), errors=errors.tolist())
+    misses = LiveResiduals(series=[""] * len(leads), times=times, leads=(leads + 1).tolist(), errors=errors.tolist())
     factors = np.ones((setup.layout.span, 3), np.float32)
     for widening in (2.05, 1, 1):
-        factors, account = recalibrate(bench, lesson, Steady(lesson.features, [], [1.0], factors), misses)
+        factors, account = recalibrate(context, training_set, Steady(training_set.features, [], [1.0], factors), misses)
         assert account["widening"] == pytest.approx(widening, rel=0.05)
         assert (np.abs(errors) < 10 * factors[leads, 0]).mean() == pytest.approx(0.8, abs=0.03)

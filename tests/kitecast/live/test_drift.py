@@ -4,7 +4,7 @@ import pytest
 
 from kitecast.inference.profiles import learn_profiles
 from kitecast.live.drift import forecast_drift, input_drift
-from kitecast.live.tail import Tail
+from kitecast.live.history import RecentHistory
 from kitecast.series.faults import FaultLimits
 from tests.support import tiny_model
 from tests.support.panels import panel_of
@@ -35,7 +35,7 @@ def alarms(*loads, step="PT1H", **fields):
         profiles=learn_profiles(seasons, 48, [FaultLimits()]) * len(loads),
         **fields,
     )
-    tail = Tail(terms.grid, int(seasons.start.astype(int)), np.array(loads)[:, None], None, seasons.start)
+    tail = RecentHistory(terms.grid, int(seasons.start.astype(int)), np.array(loads)[:, None], None, seasons.start)
     return [one.detail for one in input_drift(terms, tail)]
 
 

@@ -5,13 +5,13 @@ import pytest
 import torch
 
 from kitecast.inference import Predictor
-from kitecast.jobs.finishing import make_contract
+from kitecast.jobs.execution.finish import make_contract
+from kitecast.models.fitting.config import FitConfig
 from kitecast.models.registry import ARCHITECTURES
+from kitecast.postprocess.forecasts import pack, unpack
 from kitecast.search.space import Space
-from kitecast.training.drill import Drill
-from kitecast.training.export import Served, export, run
-from kitecast.training.forecaster import Forecaster
-from kitecast.training.forecasts import pack, unpack
+from kitecast.training.ensemble import Ensemble
+from kitecast.training.export import ExportedModel, export, run
 from tests.support.panels import bench_for, hourly_load, load_spec
 
 NETWORKS = [name for name, architecture in ARCHITECTURES.items() if architecture.is_network]
@@ -22,18 +22,18 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CU
 class Course:
     def __init__(self):
         spec = load_spec(architectures=list(ARCHITECTURES), search={"folds": 1})
-        self.bench, self.setup, self.lesson = bench_for(spec, hourly_load())
-        self.later = self.lesson.validation(self.bench.plan.split.folds[0].stop)
+        self.context, self.setup, self.training_set = bench_for(spec, hourly_load())
+        self.later = self.training_set.validation(self.context.plan.split.folds[0].stop)
         self._fitted = {}
 
     def untrained(self, name, seed=0, **params):
         torch.manual_seed(seed)
         params = Space(self.setup.ranges[name]).defaults | {"dense": 32, "batch_size": 48, "trees": 60} | params
-        return self.bench.member(self.setup, self.lesson, name, params)
+        return self.context.member(self.setup, self.training_set, name, params)
 
     def fit(self, name, seed=0, epochs=8, device="cpu"):
         member = self.untrained(name, seed)
-        member.fit(self.lesson.examples, Drill(seed=seed, epochs=epochs, device=device))
+        member.fit(self.training_set.examples, FitConfig(seed=seed, epochs=epochs, device=device))
         return member
 
     def fitted(self, name):
@@ -42,7 +42,7 @@ class Course:
         return self._fitted[name]
 
     def error(self, member):
-        return self.lesson.forecasts(self.later, member.predict(self.later)).error("mae")
+        return self.training_set.forecasts(self.later, member.predict(self.later)).error("mae")
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +64,7 @@ def test_learns_it_on_a_gpu(course, name):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_an_encoder_alone_can_read_its_window(course, name):
     """The head could learn the signal above by itself, so this one is only in the window."""
-    encoder, windows = course.untrained(name).encoder, course.lesson.examples.window[:256]
+    encoder, windows = course.untrained(name).encoder, course.training_set.examples.window[:256]
     wanted = windows[:, -2, 0] - windows[:, -1, -3]
     reader = torch.nn.Linear(encoder.size, 1)
     optimiser = torch.optim.Adam([*encoder.parameters(), *reader.parameters()], 0.02)
@@ -92,15 +92,15 @@ def test_is_stored_and_restored_whole(course, name):
 
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_the_exported_file_matches_torch_at_any_batch_size(course, name):
-    model = Forecaster(course.lesson.features, [course.fitted(name)], [1.0], np.ones((24, 3), np.float32))
-    series, origins = course.lesson.source.origins(0)
+    model = Ensemble(course.training_set.features, [course.fitted(name)], [1.0], np.ones((24, 3), np.float32))
+    series, origins = course.training_set.source.origins(0)
 
     def windows(count):
-        batch = course.lesson.source.windows(series[100::90][:count], origins[100::90][:count])
+        batch = course.training_set.source.windows(series[100::90][:count], origins[100::90][:count])
         batch.history[0, 0, -5:] = batch.future[-1, 0, 3:9] = torch.nan
         return batch
 
-    file = export(Served(model, [0, 1, 2]), make_contract(course.bench, course.lesson, None), windows(2))
+    file = export(ExportedModel(model, [0, 1, 2]), make_contract(course.context, course.training_set, None), windows(2))
     assert b"kitecast/models" not in file
     predictor = Predictor(file)
     for count in (1, 2, 7):
@@ -113,10 +113,10 @@ def test_the_exported_file_matches_torch_at_any_batch_size(course, name):
 @pytest.mark.parametrize("name", ["mlp", "transformer_lstm", "linear", "trees"])
 def test_quantiles_stay_in_order_on_extreme_inputs(course, name):
     factors = np.random.default_rng(0).uniform(0, 5, (24, 3)).astype(np.float32)
-    model = Forecaster(
-        course.lesson.features, [course.fit(name, epochs=1), course.fitted("baseline")], [1.5, -0.5], factors
+    model = Ensemble(
+        course.training_set.features, [course.fit(name, epochs=1), course.fitted("baseline")], [1.5, -0.5], factors
     )
-    windows = course.lesson.source.windows(*(part[:50] for part in course.lesson.source.origins(0)))
+    windows = course.training_set.source.windows(*(part[:50] for part in course.training_set.source.origins(0)))
     torch.manual_seed(0)
     for table in windows[:2]:
         table *= 10 ** torch.randint(-9, 12, table.shape).float() * torch.randn(table.shape).sign()

@@ -20,19 +20,19 @@ def readings(hours, **columns):
 def test_each_cell_comes_from_the_last_change_that_named_it(seed, monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_ROWS", 4)
     monkeypatch.setattr(chunks, "THREADED_BYTES", seed % 2 * 2**30)
-    random, stored, cells, outline = np.random.default_rng(seed), [], {}, None
+    random, stored, cells, info = np.random.default_rng(seed), [], {}, None
     for _ in range(12):
         keys = sorted({(int(random.integers(8)), str(random.choice(["a", "b"]))) for _ in range(6)})
         values = {
             name: random.choice([1.0, 2.0, np.nan], len(keys)) for name in random.permutation(["x", "y", "z"])[:2]
         }
         rows = readings([hour for hour, _ in keys], series=[id for _, id in keys], **values)
-        outline = outline.including(rows.outline, 0) if outline else rows.outline
-        stored += [chunk.parquet for chunk in chunks.pack(rows, outline.columns)]
+        info = info.including(rows.info, 0) if info else rows.info
+        stored += [chunk.parquet for chunk in chunks.pack(rows, info.columns)]
         for row, key in enumerate(keys):
             cells.setdefault(key, {}).update({name: column[row] for name, column in values.items()})
-    expected = [[cells[key].get(name, np.nan) for name in outline.columns] for key in sorted(cells)]
-    np.testing.assert_array_equal(chunks.unpack(stored, outline).frame[list(outline.columns)], expected)
+    expected = [[cells[key].get(name, np.nan) for name in info.columns] for key in sorted(cells)]
+    np.testing.assert_array_equal(chunks.unpack(stored, info).frame[list(info.columns)], expected)
 
 
 def test_an_issue_time_is_part_of_the_key():
@@ -41,7 +41,7 @@ def test_an_issue_time_is_part_of_the_key():
         readings([5], issued_at=np.array([time], "M8[s]"), x=[value]) for time, value in ((0, 2.0), (9, 3.0), (0, 4.0))
     ]
     stored = [chunks.pack(rows, ["x"])[0].parquet for rows in (observed, *issued)]
-    assert chunks.unpack(stored, observed.outline).frame["x"].tolist() == [4, 3, 1]
+    assert chunks.unpack(stored, observed.info).frame["x"].tolist() == [4, 3, 1]
 
 
 def test_the_stored_layout():

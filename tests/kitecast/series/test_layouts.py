@@ -17,17 +17,17 @@ def test_the_id_column_of_a_long_file_is_found(read):
     assert panel.series == ("a", "b")
     assert panel.values[..., 0].tolist() == [[20, 21, 22], [10, 11, 12]]
     assert "'zone'" in file.findings["series_found"].detail
-    assert read(LONG, series_column="zone_id").readings.outline.series == ("10", "20")
+    assert read(LONG, series_column="zone_id").readings.info.series == ("10", "20")
 
 
 def test_ids_keep_their_leading_zeros(read):
     text = "site,date,flow\n007,2024-03-13,1\n007,2024-03-14,1\n08,2024-03-13,2\n08,2024-03-14,2\n"
-    assert read(text).readings.outline.series == ("007", "08")
+    assert read(text).readings.info.series == ("007", "08")
 
 
 def test_a_wide_file_is_one_series_unless_told(read):
     assert read(WIDE).readings.columns == ("b", "a", "temp")
-    assert read(WIDE, layout="wide").readings.outline.series == ("a", "b", "temp")
+    assert read(WIDE, layout="wide").readings.info.series == ("a", "b", "temp")
     panel = read(WIDE, series_columns=["a", "b"], rename={"value": "load"}).readings.to_panel().select(["load", "temp"])
     assert panel.values.tolist() == [[[20, 5], [21, 6]], [[10, 5], [11, 6]]]
 

@@ -21,7 +21,7 @@ def table(stamps):
 def append(read):
     def append(stored, stamps, *, as_json=False, **options):
         first = read(table(stored), timezone="Europe/Berlin").upload
-        dataset, given = first.readings.outline, ReadOptions(**options)
+        dataset, given = first.readings.info, ReadOptions(**options)
         if as_json:
             body = json.dumps({"timestamp": stamps, "flow": [2] * len(stamps)}).encode()
             rows = read_json_rows(body, given, dataset, first.read_as)

@@ -11,11 +11,11 @@ from pathlib import Path
 import orjson
 
 from kitecast.errors import InputError, TooLargeError
-from kitecast.series.findings import quoted
 from kitecast.series.limits import MOST_CELLS, check_size, check_unpacked
 from kitecast.series.reader.cells import Cells
 from kitecast.series.reader.context import Context
 from kitecast.series.reader.formats.delimited import delimited_cells
+from kitecast.text import quoted
 
 ZIP, OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 WORKBOOK_TIMEOUT_S = 120

@@ -7,9 +7,9 @@ import orjson
 import pyarrow as pa
 
 from kitecast.errors import InputError
-from kitecast.series.findings import quoted
 from kitecast.series.limits import check_size
 from kitecast.series.reader.cells import Cells, typed_cells
+from kitecast.text import quoted
 
 
 def json_cells(data: bytes) -> Cells:

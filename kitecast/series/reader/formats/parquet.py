@@ -5,11 +5,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kitecast.errors import InputError
-from kitecast.series.findings import quoted
 from kitecast.series.limits import check_size, check_unpacked
 from kitecast.series.options import zone_names
 from kitecast.series.reader.cells import Cells, typed_cells
 from kitecast.series.reader.context import Context
+from kitecast.text import quoted
 
 
 def parquet_cells(data: bytes, context: Context) -> Cells:

@@ -8,7 +8,6 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from kitecast.errors import InputError
-from kitecast.series.findings import quoted
 from kitecast.series.reader.cells import Cells, is_filled, to_floats, trimmed
 from kitecast.series.reader.context import Context
 from kitecast.series.reader.times.dates import is_date, is_number_for_date
@@ -24,6 +23,7 @@ from kitecast.series.vocabulary import (
     part_named,
     words_of,
 )
+from kitecast.text import quoted
 
 Roles = dict[str, str]
 """Column names by what they give: `stamp`, `clock`, `zone` or one of `vocabulary.PARTS`."""

@@ -1,0 +1,1 @@
+"""Scoring forecasts, and the naive forecast that every score is compared with."""

@@ -1,0 +1,85 @@
+"""Windows of a panel, taken through the feature graph once so that every fit only has to index them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from itertools import chain
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from kitecast.features.graph import Inputs
+from kitecast.postprocess.forecasts import Forecasts
+
+
+@dataclass(frozen=True)
+class Examples:
+    """One row per window, with some or all of its leads."""
+
+    tokens: Tensor
+    summary: Tensor
+    steps: Tensor
+    offset: Tensor
+    target: Tensor
+    """[row, lead]: what members forecast, the scaled actual less the anchor. NaN where there is none."""
+    actual: Tensor
+    """[row, lead], in raw units."""
+    weight: Tensor
+    """[row, lead]: how much an error on `target` matters. 0 where there is none."""
+    leads: Tensor
+    series: Tensor
+    origin: Tensor
+    """The position in the panel of the first step after the history."""
+    size: Tensor
+    """How much the row's series varies, against the others."""
+    intact: Tensor
+    """False where a covariate was blanked on purpose."""
+
+    def __len__(self) -> int:
+        return len(self.origin)
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs(self.tokens, self.summary, self.steps)
+
+    def beside(self, quantiles: Tensor) -> Forecasts:
+        """Return these windows' actuals together with their forecast quantiles, which are in raw units."""
+        return Forecasts(quantiles.numpy(), *(getattr(self, field.name).numpy() for field in fields(Forecasts)[1:]))
+
+    def rows(self, which: Tensor | slice) -> Self:
+        return replace(self, **{field.name: getattr(self, field.name)[which] for field in fields(self)})
+
+    def to(self, device: str) -> Self:
+        return replace(self, **{field.name: getattr(self, field.name).to(device) for field in fields(self)})
+
+    @classmethod
+    def collect(cls, parts: Iterator[Self], most: int) -> Self:
+        """The parts joined, with only one of them in memory at a time. Room that is never filled takes none."""
+        first, count = next(parts), 0
+        whole = {name: values.new_empty((most, *values.shape[1:])) for name, values in vars(first).items()}
+        for part in chain([first], parts):
+            for name, values in vars(part).items():
+                whole[name][count : count + len(part)] = values
+            count += len(part)
+        return cls(**whole).rows(slice(count))
+
+    def thinned(self, most_points: int) -> Self:
+        """Fewer leads first and only then fewer windows, since one window's leads say much the same."""
+        count = min(max(most_points // len(self), 1), self.target.shape[1])
+        kept = self.rows(slice(most_points))
+        # Each row starts one lead later, so that all leads stay as common as each other.
+        rows = torch.arange(len(kept))[:, None]
+        leads = (rows + torch.arange(count) * self.target.shape[1] // count) % self.target.shape[1]
+        by_lead = ("steps", "offset", "target", "actual", "weight", "leads")
+        return replace(kept, **{name: getattr(kept, name)[rows, leads] for name in by_lead})
+
+    def latest(self, share: float) -> Self:
+        return self if share == 1 else self.rows(self.origin >= self.origin.float().quantile(1 - share).floor())
+
+    def bootstrap(self, seed: int, blocks: int = 24) -> Self:
+        """Stretches of time drawn with replacement. Single windows overlap too much to differ as a sample."""
+        generator = torch.Generator().manual_seed(seed)
+        stretches = self.origin.argsort(stable=True).chunk(blocks)
+        drawn = torch.randint(len(stretches), (len(stretches),), generator=generator)
+        rows = torch.cat([stretches[index] for index in drawn.tolist()])
+        return self.rows(rows[torch.randperm(len(rows), generator=generator)])

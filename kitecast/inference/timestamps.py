@@ -1,0 +1,98 @@
+"""The stamps of a request, checked against the model's grid.
+
+Reading a stamp costs far more than comparing it. So only the last one is read, the others are compared with a cached
+rendering of what they should be, and all are read only when that fails.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+
+from kitecast.errors import InputError
+from kitecast.inference.contract import Contract
+from kitecast.series.body import Cells, Column
+from kitecast.series.grid import DAY_S, Grid
+from kitecast.series.timeline import month_of, month_start, read_time, step_number, step_time, step_times
+from kitecast.types import Times
+
+BLOCK = 512
+UTC_ENDINGS = ("Z", "+00:00", ".000Z")
+
+
+def history_end(contract: Contract, stamps: Cells, where: str) -> int:
+    """The last time of a history, whose stamps must be consecutive steps. `where` names it in errors."""
+    grid, last = contract.grid, stamps[-1]
+    end = read_time(grid, last, where)
+    if not _is_rendering(grid, end, 1 - len(stamps), stamps):
+        times = grid.parse(list(stamps))
+        _check_steps(grid, times, stamps, where)
+        end = int(times[-1].astype(int))
+    _check_phase(contract, end, last, where)
+    return end
+
+
+def check_follows(grid: Grid, end: int, history: Cells, stamps: Cells, where: str) -> None:
+    """That `stamps` are the consecutive steps after those of `history`, which ends at `end`."""
+    if _is_rendering(grid, end, 1, stamps):
+        return
+    # Read together, since an hour that the clocks repeat may begin in one and end in the other.
+    times = grid.parse([*history, *stamps])[len(history) :]
+    if times[0] != step_times(grid, end, 1, 1)[0]:
+        last, first = render(grid, end, 0, 2)
+        raise InputError(
+            "future_not_after_history",
+            f"{where} starts at {stamps[0]!r:.60}, but history ends at {last}. It must start at {first}.",
+        )
+    _check_steps(grid, times, stamps, where)
+
+
+def render(grid: Grid, time: int, skip: int, count: int, ending: str | None = None) -> list[str]:
+    """`count` stamps from `skip` steps after `time`: as replies give them, or with one fixed `ending`."""
+    number, phase = step_number(grid, time)
+    first, offset = divmod(number + skip, BLOCK)
+    stamps = _block(grid, phase, first, ending)[offset : offset + count]
+    while len(stamps) < count:
+        first += 1
+        stamps += _block(grid, phase, first, ending)[: count - len(stamps)]
+    return stamps
+
+
+@lru_cache(maxsize=256)
+def _block(grid: Grid, phase: int, block: int, ending: str | None) -> list[str]:
+    times = step_times(grid, step_time(grid, block * BLOCK, phase), BLOCK)
+    if ending is None:
+        return grid.format(times)
+    return [stamp + ending for stamp in np.datetime_as_string(times if ending else grid.local(times)).tolist()]
+
+
+def _is_rendering(grid: Grid, time: int, skip: int, stamps: Cells) -> bool:
+    if not isinstance(last := stamps[-1], str) or len(stamps) * grid.step.mean_seconds > 1e10:
+        return False
+    ending = last[len("2025-01-01T00:00:00") :]
+    fixed = grid.is_zoned and (not ending or ending in UTC_ENDINGS)
+    expected = render(grid, time, skip, len(stamps), ending if fixed else None)
+    return stamps.equals(expected) if isinstance(stamps, Column) else stamps == expected
+
+
+def _check_steps(grid: Grid, times: Times, stamps: Cells, where: str) -> None:
+    expected = grid.times(times[0], len(times))
+    if (wrong := np.flatnonzero(times != expected)).size:
+        at = int(wrong[0])
+        found = f"goes from {stamps[at - 1]!r:.60} to {stamps[at]!r:.60}" if at else f"starts at {stamps[0]!r:.60}"
+        raise InputError(
+            "wrong_step",
+            f"{where} {found}, but the model's step is {grid.step}{', from the 1st' if grid.step.months else ''}. "
+            "Send every step once, oldest first, with null for a missing value.",
+        )
+
+
+def _check_phase(contract: Contract, time: int, stamp: str, where: str) -> None:
+    step = contract.grid.step
+    before = month_start(month_of(time // DAY_S)) if step.months else time - (time - contract.phase_s) % step.seconds
+    if before != time:
+        earlier, later = render(contract.grid, before, 0, 2)
+        raise InputError(
+            "off_grid",
+            f"{where} has {stamp!r:.60}, between the model's steps {earlier} and {later}. Stamp each interval with "
+            "its start.",
+        )

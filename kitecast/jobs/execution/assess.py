@@ -1,0 +1,168 @@
+"""The task that scores an ensemble on the holdout, with members, weights and calibration that never saw it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import orjson
+import pandas as pd
+import torch
+
+from kitecast.domains.kinds import KINDS
+from kitecast.evaluation.report import Scorer, score_totals
+from kitecast.features.examples import Examples
+from kitecast.jobs.execution.context import Artifacts, JobContext
+from kitecast.jobs.execution.holdout import WORKING_COLUMNS, as_holdout, holdout_origins, holdout_table
+from kitecast.jobs.execution.recalibrate import recalibrate
+from kitecast.jobs.planning.gate import delivery_day_rows
+from kitecast.jobs.planning.plan import Plan
+from kitecast.jobs.planning.split import RowRange
+from kitecast.jobs.results import FitScores, HoldoutSpan, MemberReport, MonthGates, Report
+from kitecast.jobs.tasks import AssessArgs, MemberConfig, Outcome, Task, TaskResult
+from kitecast.models.member import Member
+from kitecast.postprocess.calibration import calibrate
+from kitecast.postprocess.forecasts import Forecasts, dump_arrays, load_arrays
+from kitecast.postprocess.totals import Totals
+from kitecast.series.grid import DAY_S
+from kitecast.training.ensemble import Ensemble
+from kitecast.training.importance import importance
+from kitecast.training.training_set import TrainingSet
+from kitecast.types import Floats
+from kitecast.windows.sampler import WindowSampler
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """The artifact of an assess task."""
+
+    report: Report
+    holdout: bytes
+    """The holdout table, as Parquet."""
+    factors: Floats
+    """The calibration of the final model, as `totals` is."""
+    totals: Totals | None
+
+    def dumps(self) -> bytes:
+        totals = orjson.dumps(self.totals and self.totals.model_dump())
+        files = {"report": self.report.model_dump_json().encode(), "holdout": self.holdout, "totals": totals}
+        arrays = {name: np.frombuffer(data, np.uint8) for name, data in files.items()}
+        return dump_arrays({"factors": self.factors, **arrays})
+
+    @classmethod
+    def loads(cls, data: bytes) -> Self:
+        arrays = load_arrays(data)
+        report, holdout, totals = (arrays[name].tobytes() for name in ("report", "holdout", "totals"))
+        fields = orjson.loads(totals)
+        return cls(Report.model_validate_json(report), holdout, arrays["factors"], fields and Totals(**fields))
+
+
+@dataclass(frozen=True)
+class _ScoredSpan:
+    """One span of the holdout, and the model that forecast it."""
+
+    training_set: TrainingSet
+    sampler: WindowSampler
+    model: Ensemble
+    members: list[MemberConfig]
+    examples: Examples
+    table: pd.DataFrame
+
+
+def assess(context: JobContext, task: Task, args: AssessArgs, artifacts: Artifacts) -> TaskResult:
+    plan, candidate = context.plan, context.plan.candidates[task.candidate]
+    out_of_sample = Forecasts.loads(artifacts[args.selection])
+    tables, totals = [], []
+    for span, fits in zip(plan.split.holdout, args.fits, strict=True):
+        training_set = context.training_set(candidate, span.start)
+        factors = calibrate(out_of_sample, plan.levels, candidate.layout.span)
+        model = context.load_ensemble(candidate, training_set, args.ensemble, fits, artifacts, factors)
+        latest = _forecast_span(context, span, training_set, model, [args.ensemble.members[at] for at in fits])
+        tables.append(latest.table)
+        totals.append(_learn_totals(plan, model, out_of_sample))
+        # Whatever is fitted after this span, the final model included, may be calibrated on it too.
+        examples = training_set.validation(span.stop)
+        out_of_sample = Forecasts.join([out_of_sample, examples.beside(model.predict(examples)[1])])
+    report, table = _report(context, tables, totals, latest)
+
+    factors = calibrate(out_of_sample, plan.levels, candidate.layout.span)
+    model.factors = torch.from_numpy(factors)
+    final_totals = _learn_totals(plan, model, out_of_sample)
+    # A total's interval is in proportion to the steps' widths, so it is widened with them.
+    if plan.live_residuals and (live := recalibrate(context, training_set, model, plan.live_residuals)):
+        factors, report = live[0], report.model_copy(update={"live_calibration": live[1]})
+    stored = table.drop(columns=[*WORKING_COLUMNS, *(one.name for one in args.ensemble.members)], errors="ignore")
+    assessment = Assessment(report, stored.to_parquet(), factors, final_totals)
+    return TaskResult(Outcome(status="complete"), assessment.dumps())
+
+
+def _forecast_span(
+    context: JobContext, span: RowRange, training_set: TrainingSet, model: Ensemble, members: list[MemberConfig]
+) -> _ScoredSpan:
+    sampler, lag = training_set.sampler_until(len(context.panel)), training_set.layout.naive_lag
+    examples = training_set.make_examples(sampler, *holdout_origins(context, sampler, span, lag))
+    by_member, blended = model.predict(examples)
+    table = holdout_table(context, sampler, examples.beside(model.calibrated(blended, examples.leads)), lag)
+    medians = by_member[..., len(context.plan.levels) // 2].flatten(0, 1).numpy()
+    table = table.join(pd.DataFrame(medians, columns=[member.name for member in members]))
+    return _ScoredSpan(training_set, sampler, model, members, examples, table)
+
+
+def _report(
+    context: JobContext, tables: list[pd.DataFrame], totals: list[Totals | None], latest: _ScoredSpan
+) -> tuple[Report, pd.DataFrame]:
+    """Return the report, and the rows that it scores. A job with a gate is scored only on the day after each gate."""
+    plan, panel, length = context.plan, context.panel, context.plan.spec.horizon
+    count, summed = sum(map(len, tables)) // length, tables
+    if gate := plan.spec.gate:
+        tables, length = [delivery_day_rows(gate, panel, one) for one in tables], DAY_S // panel.grid.step.seconds
+        summed = [one[one.groupby(["code", "position"])["lead"].transform("size") == length] for one in tables]
+    table = pd.concat(tables, ignore_index=True)
+    scorer, section = Scorer(table, plan.quantiles), KINDS[plan.spec.kind].report_section
+    first, last = panel.grid.format(panel.times[[plan.split.holdout[0].start, -1]])
+    series, origins = latest.examples.series.numpy(), latest.examples.origin.numpy()
+    report = Report(
+        **dict(scorer.holdout_scores()),
+        members=[
+            _member_report(scorer, latest, *one) for one in zip(latest.members, latest.model.members, strict=True)
+        ],
+        holdout=HoldoutSpan(start=first, end=last, forecasts=count),
+        naive_lag=latest.training_set.layout.naive_lag,
+        total=score_totals(summed, totals, plan.quantiles, length),
+        importance=importance(latest.model, latest.training_set, latest.sampler, series, origins),
+        by_fit=[
+            FitScores(start=one["origin"].iloc[0], **dict(Scorer(one, plan.quantiles).score()))
+            for one in tables
+            if len(tables) > 1
+        ],
+        **({plan.spec.kind: section(as_holdout(context, table))} if section else {}),
+    )
+    return report, table
+
+
+def _member_report(scorer: Scorer, span: _ScoredSpan, config: MemberConfig, member: Member) -> MemberReport:
+    layout, weights, gates = span.training_set.layout, member.explain(span.examples), None
+    if "gates" in weights:
+        months = span.table["month"].to_numpy()[:: layout.horizon]
+        means = {month: weights["gates"][torch.from_numpy(months == month)].mean(0) for month in np.unique(months)}
+        gates = [
+            MonthGates(month=month, open=dict(zip(layout.groups, mean.tolist(), strict=True)))
+            for month, mean in means.items()
+        ]
+    return MemberReport(
+        name=config.name,
+        **dict(scorer.member_scores(config.name)),
+        **config.model_dump(include={"trial", "architecture", "params", "epochs", "weight"}),
+        attention=weights["attention"].mean(0).tolist() if "attention" in weights else None,
+        gates=gates,
+    )
+
+
+def _learn_totals(plan: Plan, model: Ensemble, forecasts: Forecasts) -> Totals | None:
+    quantiles = model.calibrated(torch.from_numpy(forecasts.quantiles), torch.from_numpy(forecasts.leads)).numpy()
+    return Totals.learn(
+        forecasts.actual - quantiles[..., len(plan.levels) // 2],
+        quantiles[..., plan.quantile_positions],
+        forecasts.leads - plan.spec.gap,
+        plan.quantiles,
+        non_negative=model.features.layout.non_negative,
+    )

@@ -1,0 +1,137 @@
+"""The last task of a job. It writes the result and, for a training job, exports the model file."""
+
+from collections.abc import Iterator
+from importlib.metadata import version
+
+import numpy as np
+
+from kitecast.inference.contract import Contract
+from kitecast.inference.profiles import learn_profiles
+from kitecast.jobs.execution.assess import Assessment
+from kitecast.jobs.execution.context import Artifacts, JobContext
+from kitecast.jobs.results import CandidateReport, CandidateScores, ExportReport, JobResult
+from kitecast.jobs.tasks import CandidateResult, FinishArgs, JobOutput, Outcome, TaskResult
+from kitecast.postprocess.totals import Totals
+from kitecast.training.export import ExportedModel, export, run, verify
+from kitecast.training.quantize import quantize
+from kitecast.training.training_set import TrainingSet
+
+LIBRARIES = ("torch", "lightgbm", "onnx", "onnxruntime", "numpy", "holidays")
+VERIFIED_WINDOWS, QUANTIZED_WINDOWS = 7, 200
+MOST_QUANTIZED_LOSS = 0.01
+
+
+def finish(context: JobContext, args: FinishArgs, artifacts: Artifacts) -> TaskResult:
+    plan, warnings = context.plan, list(_job_warnings(context, args))
+    assessments = [Assessment.loads(artifacts[result.assessment]) for result in args.candidates]
+    reports = {
+        candidate.name: CandidateReport(metrics=one.report.overall, report=one.report, search=result.search)
+        for candidate, one, result in zip(plan.candidates, assessments, args.candidates, strict=True)
+    }
+    libraries = {name: version(name) for name in LIBRARIES}
+    if plan.spec.type == "compare":
+        table = [CandidateScores(name=name, **dict(one.metrics)) for name, one in reports.items()]
+        result = JobResult(table=table, candidates=reports, warnings=warnings, libraries=libraries)
+        return TaskResult(Outcome(status="complete"), output=JobOutput(result))
+
+    (report,), file, exported = reports.values(), None, None
+    if (skill := report.metrics.skill) is not None and skill < 0:
+        warnings.append(f"On the holdout, the model's MAE is {-skill:.0%} above the naive forecast's.")
+    if plan.spec.type == "train":
+        training_set = context.training_set(plan.candidates[0], len(context.panel))
+        file, exported = _model_file(context, training_set, args.candidates[0], assessments[0], artifacts)
+        warnings += _model_warnings(training_set, args.candidates[0])
+    result = JobResult(**dict(report), warnings=warnings, libraries=libraries, export=exported)
+    return TaskResult(Outcome(status="complete"), output=JobOutput(result, file, assessments[0].holdout))
+
+
+def make_contract(context: JobContext, training_set: TrainingSet, totals: Totals | None) -> Contract:
+    panel, spec, layout = context.panel, context.plan.spec, training_set.layout
+    step = panel.grid.step
+    contract = Contract(
+        kind=spec.kind,
+        target=spec.target,
+        step=str(step),
+        timezone=panel.grid.timezone,
+        phase_s=int(panel.start.astype("M8[s]").astype(int)) % step.seconds if step.seconds else 0,
+        horizon=layout.horizon,
+        gap=layout.gap,
+        lookback=layout.lookback,
+        history_columns=layout.columns,
+        future_columns=spec.future_covariates,
+        quantiles=context.plan.quantiles,
+        series=panel.series,
+        categories=panel.categories,
+        calendar=context.plan.calendar,
+        profiles=learn_profiles(panel, layout.lookback, training_set.faults),
+        totals=totals,
+        gate=spec.gate,
+        naive_lag=layout.naive_lag,
+        trained_until=panel.grid.format(panel.times[-1:])[0],
+    )
+    return contract.model_copy(update=panel.derivation.contract_fields(panel)) if panel.derivation else contract
+
+
+def _model_file(
+    context: JobContext,
+    training_set: TrainingSet,
+    result: CandidateResult,
+    assessment: Assessment,
+    artifacts: Artifacts,
+) -> tuple[bytes, ExportReport]:
+    (candidate,), sampler = context.plan.candidates, training_set.sampler
+    contract = make_contract(context, training_set, assessment.totals)
+    ensemble = context.load_ensemble(
+        candidate, training_set, result.ensemble, result.fits, artifacts, assessment.factors
+    )
+    model = ExportedModel(ensemble, context.plan.quantile_positions)
+
+    series, origins = sampler.origins(0)
+    drawn = np.random.default_rng(0).choice(len(origins), QUANTIZED_WINDOWS)
+    series, origins = series[drawn], origins[drawn]
+    windows = sampler.windows(series[:VERIFIED_WINDOWS], origins[:VERIFIED_WINDOWS])
+    file = export(model, contract, windows)
+    windows.blank(list(range(1, len(contract.input_columns))), slice(1, 2))
+    report = ExportReport(difference_from_torch=verify(file, model, windows), quantized=False, bytes=len(file))
+    if not candidate.method.quantize:
+        return file, report
+
+    small, windows = quantize(file), sampler.windows(series, origins)
+    actual = sampler.actual(series, origins, np.arange(contract.gap, contract.span))
+    full_mae, small_mae = (float(np.nanmean(np.abs(run(one, windows)[0] - actual))) for one in (file, small))
+    loss = small_mae / max(full_mae, 1e-30) - 1
+    kept = small if loss <= MOST_QUANTIZED_LOSS else file
+    facts = {"quantized": kept is small, "quantized_loss": loss, "unquantized_bytes": len(file), "bytes": len(kept)}
+    return kept, report.model_copy(update=facts)
+
+
+def _job_warnings(context: JobContext, args: FinishArgs) -> Iterator[str]:
+    plan, panel = context.plan, context.panel
+    if plan.restarts:
+        yield (
+            "The job's stored tasks were not those that this version of Kitecast makes, so it started its search "
+            "again. Its earlier trials were dropped."
+        )
+    yield from plan.calendar.warnings(panel.grid, panel.times)
+    if context.forecasts:
+        have_begun = context.forecasts.have_begun(np.array([plan.split.holdout[0].start]))
+        for name, has_begun in zip(plan.spec.future_covariates, have_begun, strict=True):
+            if name in panel.issues and not has_begun.all():
+                yield (
+                    f"The stored forecasts of {name!r} begin after the holdout does. Until then it is scored on the "
+                    "readings, which flatters it."
+                )
+    for candidate, result in zip(plan.candidates, args.candidates, strict=True):
+        if truncated := ", ".join(f"{name} to {share:.0%}" for name, share in result.truncated.items()):
+            whose = f" for {candidate.name!r}" if plan.spec.type == "compare" else ""
+            yield f"Time ran short{whose}, and cut the training of {truncated}. Raise `time_budget_s`."
+    if panel.derivation:
+        yield from panel.derivation.warnings(panel.columns)
+
+
+def _model_warnings(training_set: TrainingSet, result: CandidateResult) -> Iterator[str]:
+    sampler, target = training_set.sampler, training_set.layout.columns[0]
+    if faulty := int((np.isnan(sampler.actuals) & ~np.isnan(sampler.values[:, 0])).sum()):
+        yield f"{faulty} readings of {target!r} were spikes or stuck, and were not learned or scored."
+    if lost := (count := len(result.ensemble.members)) - len(result.fits):
+        yield f"{lost} of {count} members could not be refitted, and the others took their weight."

@@ -1,0 +1,1 @@
+"""Turning a job's request into a plan, and refusing a job that cannot work."""

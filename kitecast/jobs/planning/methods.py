@@ -1,0 +1,104 @@
+"""Merging a job's fields with its recipe and candidates, to get the architectures and ranges that are searched."""
+
+from collections.abc import Collection
+
+from kitecast.errors import InputError
+from kitecast.features.layout import Layout
+from kitecast.jobs.planning.defaults import default_params
+from kitecast.jobs.recipes import RECIPES
+from kitecast.jobs.spec import Candidate, JobSpec, Method
+from kitecast.models.registry import ARCHITECTURES
+from kitecast.search.ranges import Choice, Range, Ranges, Value
+from kitecast.search.registry import OPTIMISERS
+from kitecast.search.space import Space, with_overrides
+from kitecast.text import quoted
+from kitecast.types import Json
+
+DEFAULT_POPULATIONS = {"mlp": 4, "linear": 2, "trees": 2, "lstm": 2, "transformer_lstm": 2, "baseline": 1}
+"""The architectures of a job that names none, in the order in which a small population takes them."""
+
+
+def methods_of(spec: JobSpec) -> dict[str, Method]:
+    """Return each candidate's method by its name. A job that is no comparison has one, named after its recipe."""
+    names = [candidate.name for candidate in spec.candidates]
+    if (spec.type == "compare") != bool(names) or len(set(names)) < len(names):
+        raise InputError(
+            "bad_candidates",
+            f"`type` is {spec.type!r} and `candidates` names {quoted(names) or 'none'}. A job of type 'compare', "
+            "and no other, takes candidates, each with a name of its own.",
+        )
+    return {one.name: _method(spec, one) for one in spec.candidates or (Candidate(name=spec.recipe),)}
+
+
+def ranges_of(architecture: str, method: Method, layout: Layout, effective_sample_size: float) -> Ranges:
+    declared = dict(ARCHITECTURES[architecture].ranges)
+    for name, value in default_params(architecture, layout, effective_sample_size).items():
+        if isinstance(usual := declared.get(name), Range):
+            declared[name] = _starting_at(name, usual, value)
+    given = method.search.ranges
+    wanted = {name: given[key] for name in declared for key in (name, f"{architecture}.{name}") if key in given}
+    ranges = with_overrides(declared, wanted)
+    for name, value in method.search.start.get(architecture, {}).items():
+        ranges[name] = _starting_at(name, ranges[_known("hyperparameter", name, ranges)], value)
+    space = Space(ranges)
+    if method.search.only_listed:
+        space = space.fixing({name: value for name, value in space.defaults.items() if name not in wanted})
+    space.defaults  # noqa: B018 - refuses ranges that hold no valid trial
+    return space.ranges
+
+
+def populations_of(ranges: dict[str, Ranges], population: int | None) -> dict[str, int]:
+    """Share `population` among the architectures. One that has nothing to search needs only one trial."""
+    searched = [one for one in ranges if Space(ranges[one]).free] or list(ranges)
+    if population is None:
+        sizes = {one: DEFAULT_POPULATIONS.get(one, 3) if len(searched) > 2 else 8 // len(searched) for one in searched}
+    else:
+        left = population - (len(ranges) - len(searched))
+        sizes = {one: max(len(range(turn, left, len(searched))), 1) for turn, one in enumerate(searched)}
+    return dict.fromkeys(ranges, 1) | sizes
+
+
+def _method(spec: JobSpec, candidate: Candidate) -> Method:
+    common, own = (one.model_dump(include=set(Method.model_fields), exclude_unset=True) for one in (spec, candidate))
+    asked = _merged(common, own)
+    recipe = _known("recipe", asked.get("recipe", "auto"), RECIPES)
+    preset = RECIPES[recipe].preset
+    method = Method.model_validate(_merged(preset, asked))
+    _known("algorithm", method.search.algorithm, OPTIMISERS)
+    for name in method.search.start:
+        _known("architecture", name, ARCHITECTURES)
+    usual = tuple(DEFAULT_POPULATIONS)[: method.search.population]
+    architectures = tuple(
+        dict.fromkeys(_known("architecture", name, ARCHITECTURES) for name in method.architectures or usual)
+    )
+    # A recipe may have ranges for an architecture that the job replaced. An unused range of the job's own is a mistake.
+    names = {key for name in architectures for part in ARCHITECTURES[name].ranges for key in (part, f"{name}.{part}")}
+    for name in asked.get("search", {}).get("ranges", {}):
+        if name not in names:
+            _known("hyperparameter", name, sorted(key for key in names if "." not in key))
+    return method.model_copy(update={"architectures": architectures})
+
+
+def _starting_at(name: str, allowed: Range | Choice, value: Value) -> Range | Choice:
+    """Return the same range with its default as near to `value` as the range allows."""
+    if isinstance(allowed, Choice):
+        return Choice(choices=tuple(sorted(allowed.choices, key=lambda choice: choice != value)))
+    if isinstance(value, str | bool):
+        raise InputError("bad_range", f"`{name}` starts at a number, not at {value!r}.")
+    return allowed.model_copy(update={"default": min(max(float(value), allowed.low), allowed.high)})
+
+
+def _merged(under: Json, over: Json, depth: int = 3) -> Json:
+    """Merge two sets of fields. An entry of `search.ranges` is replaced whole, and `hidden` replaces `lstm.hidden`."""
+    return {key: value for key, value in under.items() if key.partition(".")[2] not in over} | {
+        key: _merged(under[key], value, depth - 1)
+        if depth > 1 and isinstance(value, dict) and isinstance(under.get(key), dict)
+        else value
+        for key, value in over.items()
+    }
+
+
+def _known(what: str, name: str, options: Collection[str]) -> str:
+    if name not in options:
+        raise InputError(f"unknown_{what}", f"There is no {what} {name!r}. Choose from {quoted(options, most=None)}.")
+    return name

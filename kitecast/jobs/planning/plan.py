@@ -1,0 +1,115 @@
+"""A job's plan: its request with every default filled in. A job that cannot work is refused here, before it queues."""
+
+from kitecast.errors import InputError
+from kitecast.features.layout import Layout
+from kitecast.jobs.budget import DEFAULT_BUDGET_S, require_time
+from kitecast.jobs.planning.defaults import effective_sample_size, fold_count, make_layout
+from kitecast.jobs.planning.feasibility import require_early_values, require_finite_quantiles, require_windows
+from kitecast.jobs.planning.gate import with_gate
+from kitecast.jobs.planning.methods import methods_of, populations_of, ranges_of
+from kitecast.jobs.planning.rows import usable_rows, with_source_columns
+from kitecast.jobs.planning.split import Split, make_split
+from kitecast.jobs.spec import JobSpec, Method
+from kitecast.postprocess.live_residuals import LiveResiduals
+from kitecast.search.ranges import Ranges
+from kitecast.series.calendar import Calendar, public_holidays
+from kitecast.series.panel import Panel
+from kitecast.types import Record
+
+MOST_TRIALS = 10_000
+
+
+class CandidatePlan(Record):
+    """One way to find a model. A comparison has several, and any other job has one."""
+
+    name: str
+    method: Method
+    layout: Layout
+    ranges: dict[str, Ranges]
+    """The ranges of each architecture's hyperparameters."""
+    populations: dict[str, int]
+    """Each architecture has a study of its own, with this many trials in a generation."""
+    effective_sample_size: float
+    """Roughly how many independent forecasts the history holds."""
+
+    @property
+    def fewest_trials(self) -> int:
+        """A search without `iterations` runs at least one generation."""
+        return sum(self.populations.values()) * (self.method.search.iterations or 1)
+
+    @property
+    def splits_validation(self) -> bool:
+        """Whether early stopping gets the first half of each validation span, and the ensemble's weights the second."""
+        return self.method.training.patience is not None and self.method.ensemble.method not in ("best", "bagging")
+
+
+class Plan(Record):
+    spec: JobSpec
+    candidates: tuple[CandidatePlan, ...]
+    split: Split
+    calendar: Calendar
+    time_budget_s: float | None
+    live_residuals: LiveResiduals | None = None
+    """The errors that earlier versions of the model made in live use."""
+    restarts: int = 0
+    """How often the job has started again because its stored tasks could not be resumed."""
+
+    @property
+    def quantiles(self) -> tuple[float, ...]:
+        return tuple(sorted(set(self.spec.quantiles)))
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        """The levels that members forecast: the job's quantiles, the median, and their mirror images."""
+        mirrors = {round(1 - level, 12) for level in self.quantiles}
+        levels = sorted({round(level, 12) for level in self.quantiles} | mirrors | {0.5})
+        return tuple(levels) if len(levels) > 1 else (0.1, 0.5, 0.9)
+
+    @property
+    def quantile_positions(self) -> list[int]:
+        """The position of each of the job's quantiles in `levels`."""
+        return [self.levels.index(round(level, 12)) for level in self.quantiles]
+
+    @property
+    def cutoffs(self) -> list[int]:
+        """The rows before which members are refitted: the end, for the model itself, and each holdout span's start."""
+        final = [self.split.holdout[-1].stop] if self.spec.type == "train" else []
+        return final + [span.start for span in self.split.holdout]
+
+
+def make_plan(spec: JobSpec, panel: Panel) -> Plan:
+    # The service's request has more fields than the library's.
+    spec = JobSpec.model_validate(spec.model_dump(include=set(JobSpec.model_fields), exclude_unset=True))
+    spec = with_gate(with_source_columns(spec, panel), panel)
+    panel = usable_rows(spec, panel)
+    if spec.holidays is not None:
+        public_holidays(spec.holidays, range(0))
+    require_finite_quantiles(spec.quantiles)
+    methods, samples = methods_of(spec), effective_sample_size(panel)
+    split = make_split(spec, panel, max(method.search.folds or fold_count(samples) for method in methods.values()))
+    training = panel.until(split.folds[0].start)
+    require_early_values(training)
+    candidates = tuple(
+        _candidate(name, method, make_layout(spec, method, training), samples) for name, method in methods.items()
+    )
+    if (trials := sum(candidate.fewest_trials for candidate in candidates)) > MOST_TRIALS:
+        raise InputError("too_many_trials", f"The job asks for {trials} trials. The limit is {MOST_TRIALS}.")
+    is_counted = all(method.search.population and method.search.iterations for method in methods.values())
+    budget_s = spec.time_budget_s or (None if is_counted else DEFAULT_BUDGET_S)
+    require_time(budget_s, len(candidates) * len(split.holdout))
+    for layout in {candidate.layout.lookback: candidate.layout for candidate in candidates}.values():
+        require_windows(layout, panel, split)
+    calendar = Calendar(holidays=spec.holidays, extra_holidays=spec.extra_holidays, extra_workdays=spec.extra_workdays)
+    return Plan(spec=spec, candidates=candidates, split=split, calendar=calendar, time_budget_s=budget_s)
+
+
+def _candidate(name: str, method: Method, layout: Layout, samples: float) -> CandidatePlan:
+    ranges = {one: ranges_of(one, method, layout, samples) for one in method.architectures or ()}
+    return CandidatePlan(
+        name=name,
+        method=method,
+        layout=layout,
+        ranges=ranges,
+        populations=populations_of(ranges, method.search.population),
+        effective_sample_size=samples,
+    )

@@ -1,0 +1,76 @@
+"""The part of a dataset that a job may use."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from kitecast.domains.kinds import DERIVED_COLUMN_HINTS
+from kitecast.errors import InputError
+from kitecast.jobs.planning.split import steps_in
+from kitecast.jobs.spec import JobSpec, Period
+from kitecast.series.panel import Panel
+from kitecast.text import quoted
+from kitecast.types import Ints, Mask
+
+LARGEST_VALUE = 1e15
+
+
+def with_source_columns(spec: JobSpec, panel: Panel) -> JobSpec:
+    """A derived target gets the columns that it is computed from as past covariates, unless the job lists its own."""
+    derivation = panel.derivation
+    if derivation is None or spec.target != derivation.column or "past_covariates" in spec.model_fields_set:
+        return spec
+    past = tuple(name for name in derivation.measured_columns if name not in spec.future_covariates)
+    return spec.model_copy(update={"past_covariates": past})
+
+
+def usable_rows(spec: JobSpec, panel: Panel) -> Panel:
+    """Return the job's columns, target first, from the first usable target in its window to the last."""
+    names = [spec.target, *spec.future_covariates, *spec.past_covariates]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(
+            "repeated_column",
+            f"{quoted(repeated)} stands more than once among `target`, `future_covariates` and `past_covariates`. "
+            "Name each column once: a future covariate's history is used too, and so is the target's.",
+        )
+    if panel.derivation:
+        panel = panel.derivation.apply(panel, names)
+    elif spec.target not in panel.columns and (hint := DERIVED_COLUMN_HINTS.get(spec.target)):
+        raise InputError("unknown_column", f"The dataset has no column {spec.target!r}. {hint}")
+    panel = panel.select(names)
+    if spec.target in panel.categories:
+        raise InputError("text_target", f"The target {spec.target!r} holds text. Choose a column of numbers.")
+    values = panel.values.copy()
+    for period in spec.exclude:
+        values[:, _within(period, panel), 0] = np.nan
+    if spec.window and (read := np.flatnonzero(~np.isnan(values[..., 0]).all(axis=0))).size:
+        values[:, : max(read[-1] + 1 - steps_in(spec.window, panel.grid.step), 0)] = np.nan
+    for name, column in zip(names, np.moveaxis(values, -1, 0), strict=True):
+        if np.isnan(column).all():
+            raise InputError("empty_column", f"The column {name!r} has no usable value. Leave it out, or fill it.")
+        if (largest := np.nanmax(np.abs(column))) > LARGEST_VALUE:
+            raise InputError("value_too_large", f"The column {name!r} reaches {largest:g}. Correct or rescale it.")
+    seen = np.flatnonzero(~np.isnan(values[..., 0]).all(axis=0))
+    return replace(panel, start=panel.times[seen[0]], values=values[:, seen[0] : seen[-1] + 1])
+
+
+def _within(period: Period, panel: Panel) -> Mask:
+    grid = panel.grid
+
+    def after(stamp: str) -> Ints:
+        """Return the sign of each row's distance from the stamp. A date is compared with the row's local day."""
+        if len(stamp) <= len("2025-07-06"):
+            distance = grid.local(panel.times).astype("M8[D]") - replace(grid, timezone=None).parse([stamp])
+        else:
+            distance = panel.times - grid.parse([stamp])
+        return np.asarray(np.sign(distance.astype(int)))
+
+    inside = (after(period.start) >= 0) & (after(period.end) <= 0)
+    if not inside.any():
+        first, last = grid.format(panel.times[[0, -1]])
+        raise InputError(
+            "empty_period",
+            f"`exclude` from {period.start} to {period.end} holds no row. The data is {first} to {last}.",
+        )
+    return inside

@@ -1,0 +1,114 @@
+"""What a finished job reports. The service stores these as JSON, so a new field needs a default."""
+
+from pydantic import Field
+
+from kitecast.domains.kinds import KindSections
+from kitecast.evaluation.metrics import Scores
+from kitecast.evaluation.report import HoldoutScores, MemberScores
+from kitecast.search.ranges import Params
+from kitecast.types import Record, is_none
+
+
+class MonthGates(Record):
+    month: int
+    open: dict[str, float]
+    """How far each group's gate is open on average, from 0 to 1."""
+
+
+class MemberReport(MemberScores):
+    name: str
+    trial: int
+    architecture: str
+    params: Params
+    epochs: int | None
+    weight: float
+    attention: list[float] | None = Field(None, exclude_if=is_none)
+    """For an architecture with attention: the mean weight of each token of the window, oldest first."""
+    gates: list[MonthGates] | None = Field(None, exclude_if=is_none)
+    """For an architecture with a gate on each group of columns."""
+
+
+class HoldoutSpan(Record):
+    start: str
+    end: str
+    forecasts: int
+
+
+class FitScores(Scores):
+    start: str
+    """The first origin that this fit forecast from."""
+
+
+class LiveCalibration(Record):
+    forecasts: int
+    """How many forecasts of earlier versions the intervals were checked against."""
+    widening: float
+    """The mean factor by which the outermost interval was widened."""
+
+
+class Report(KindSections, HoldoutScores):
+    """How a model did on the holdout. Importance, attention and gates are those of the latest fit."""
+
+    members: list[MemberReport]
+    holdout: HoldoutSpan
+    naive_lag: int
+    """How many steps back the naive forecast looks."""
+    total: Scores | None
+    """The scores of each forecast's sum over its horizon."""
+    importance: dict[str, float | None]
+    """For each group of columns, the share by which the MAE rises without it."""
+    by_fit: list[FitScores]
+    """For a backtest: the scores of each span of the holdout."""
+    live_calibration: LiveCalibration | None = Field(None, exclude_if=is_none)
+
+
+class BestTrial(Record):
+    trial: int
+    architecture: str
+    params: Params
+
+
+class SearchSummary(Record):
+    algorithm: str
+    metric: str
+    curve: list[float | None]
+    """The best validation error after each generation."""
+    trials: dict[str, int]
+    """How many trials ended with each status."""
+    best: BestTrial
+
+
+class CandidateReport(Record):
+    metrics: Scores
+    report: Report
+    search: SearchSummary
+
+
+class CandidateScores(Scores):
+    name: str
+
+
+class ExportReport(Record):
+    difference_from_torch: float
+    """The largest difference between the file's forecasts and torch's, in standard deviations of the target."""
+    quantized: bool
+    quantized_loss: float | None = Field(None, exclude_if=is_none)
+    """The share by which 8-bit weights raised the MAE, if the job asked for them."""
+    unquantized_bytes: int | None = Field(None, exclude_if=is_none)
+    bytes: int
+
+
+class JobResult(Record):
+    """A comparison has `table` and `candidates`. Any other job has `metrics`, `report` and `search`."""
+
+    metrics: Scores | None = Field(None, exclude_if=is_none)
+    """The scores on the whole holdout."""
+    report: Report | None = Field(None, exclude_if=is_none)
+    search: SearchSummary | None = Field(None, exclude_if=is_none)
+    table: list[CandidateScores] | None = Field(None, exclude_if=is_none)
+    candidates: dict[str, CandidateReport] | None = Field(None, exclude_if=is_none)
+    warnings: list[str]
+    libraries: dict[str, str]
+    """The versions of the libraries that the job ran with."""
+    export: ExportReport | None = Field(None, exclude_if=is_none)
+    """Only a job that makes a model has this."""

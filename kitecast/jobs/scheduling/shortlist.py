@@ -1,0 +1,43 @@
+"""Which trials may become members of the ensemble."""
+
+import math
+
+from kitecast.jobs.scheduling.study import Trial
+from kitecast.jobs.spec import EnsembleSpec
+from kitecast.jobs.tasks import MemberConfig
+from kitecast.models.registry import ARCHITECTURES
+
+NETWORKS_PER_ARCHITECTURE, OTHERS_PER_ARCHITECTURE = 3, 1
+CHANCE_MARGIN = 0.5
+"""By chance alone, the best of many trials leads by about this share, divided by the root of the sample size."""
+
+
+def shortlist(trials: list[Trial], ensemble: EnsembleSpec, effective_sample_size: float) -> list[MemberConfig]:
+    """Choose among completed trials. For `auto`, that is each architecture's default and whatever clearly beat it."""
+    ranked = sorted(trials, key=Trial.rank)
+    if ensemble.method in ("best", "bagging"):
+        return [_member(ranked[0])]
+    margin, chosen = 1 + CHANCE_MARGIN / math.sqrt(effective_sample_size), []
+    for name in dict.fromkeys(str(trial.task.architecture) for trial in ranked):
+        own = [trial for trial in ranked if trial.task.architecture == name]
+        if ensemble.method != "auto":
+            chosen.append(own[0])
+            continue
+        own = [trial for trial in own if trial.data_share == own[0].data_share]
+        default = min(own, key=lambda trial: trial.task.number)
+        better = [trial for trial in own if trial.fitness * margin < default.fitness]
+        room = NETWORKS_PER_ARCHITECTURE if ARCHITECTURES[name].is_network else OTHERS_PER_ARCHITECTURE
+        chosen += [*better[:room], default]
+    return [_member(trial) for trial in chosen]
+
+
+def _member(trial: Trial) -> MemberConfig:
+    task, details = trial.task, trial.outcome.details
+    return MemberConfig(
+        trial=task.number,
+        architecture=str(task.architecture),
+        params=task.params,
+        epochs=None if details.truncated else details.epochs,
+        seconds=details.fit_s,
+        serving_ms=details.serving_ms,
+    )

@@ -1,0 +1,1 @@
+"""Retraining a model, and deciding whether its new version replaces the one in production."""

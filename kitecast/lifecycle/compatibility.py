@@ -1,0 +1,49 @@
+"""The changes of contract that would fail or mislead the callers of the version in production."""
+
+from collections.abc import Iterator
+
+from kitecast.inference.contract import Contract
+from kitecast.text import quoted
+
+MUST_STAY = ("target", "step", "timezone", "phase_s", "gap", "gate", "history_columns", "future_columns")
+"""The order of the columns must stay too, because a table may be sent by position."""
+MAY_ONLY_GROW = ("quantiles", "series")
+OTHER_UNIT = 50
+
+
+def breaking_changes(old: Contract, new: Contract) -> list[str]:
+    return list(_changed_terms(old, new)) or list(_changed_units(old, new))
+
+
+def _changed_terms(old: Contract, new: Contract) -> Iterator[str]:
+    changed = [name for name in MUST_STAY if getattr(old, name) != getattr(new, name)]
+    changed += ["horizon"] * (new.horizon < old.horizon) + ["lookback"] * (new.lookback > old.lookback)
+    changed += ["kind"] * (old.kind not in ("generic", new.kind))
+    for name in changed:
+        yield f"`{name}` is {getattr(new, name)!r}, not {getattr(old, name)!r}"
+    for name in MAY_ONLY_GROW:
+        if lost := sorted(set(getattr(old, name)) - set(getattr(new, name))):
+            yield f"`{name}` lacks {quoted(lost)}"
+    if new.series and not old.series:
+        yield "it needs a `series` column"
+    if set(old.categories) != set(new.categories):
+        yield f"its text columns are {quoted(new.categories) or 'none'}, not {quoted(old.categories) or 'none'}"
+    if old.totals and not new.totals:
+        yield "it gives no `total`"
+    before, after = (one.derived and (one.derived.step, one.derived.weather) for one in (old, new))
+    if before != after:
+        yield "it reads the station's weather differently"
+
+
+def _changed_units(old: Contract, new: Contract) -> Iterator[str]:
+    """On data in another unit the old version loses any comparison, but its callers still send the old unit."""
+    profiles = dict(zip(new.series or ("",), new.profiles, strict=True))
+    pairs = [(one, profiles[name]) for name, one in zip(old.series or ("",), old.profiles, strict=True)]
+    for column in old.input_columns:
+        levels = [
+            sorted((before.ranges[column].busy, after.ranges[column].busy))
+            for before, after in pairs
+            if column in before.ranges and column in after.ranges
+        ]
+        if any(0 < OTHER_UNIT * low < high for low, high in levels):
+            yield f"it has learned {column!r} on another scale"

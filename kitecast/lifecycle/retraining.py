@@ -1,0 +1,91 @@
+"""The settings of the job that makes a model's next version."""
+
+import math
+
+import numpy as np
+
+from kitecast.errors import InputError
+from kitecast.inference.contract import Contract
+from kitecast.jobs.planning.split import HOLDOUT_SHARE
+from kitecast.jobs.results import Report
+from kitecast.lifecycle.rules import FEWEST_ORIGINS, FEWEST_STEPS
+from kitecast.series.grid import DAY_S
+from kitecast.series.panel import Panel
+from kitecast.series.plausibility import unit_jumps
+from kitecast.series.vocabulary import words_of
+from kitecast.types import Json
+
+USUAL_WINDOW = "P1096D"
+"""The training window at steps under a day. Daily and monthly series are short enough as they are."""
+LEAST_SOUND_SHARE = 0.5
+RECENT_HOLDOUTS, RECENT_MARGIN = 5, 0.2
+
+
+def next_spec(spec: Json, contract: Contract, report: Report, changes: Json) -> Json:
+    """Return the job that made a version, with a rolling training window, a warm start, and then `changes`."""
+    window = {} if contract.grid.step.is_dated else {"window": USUAL_WINDOW}
+    # The defaults of these follow the data, and the next version must take the same requests.
+    terms = {"lookback": contract.lookback, "past_covariates": contract.past_columns}
+    # Each architecture starts from its member with the most weight, which is sorted last.
+    start = {one.architecture: one.params for one in sorted(report.members, key=lambda one: one.weight)}
+    search, asked = spec.get("search", {}) | {"start": start}, changes.get("search", {})
+    return spec | window | terms | changes | {"search": search | asked if isinstance(asked, dict) else asked}
+
+
+def require_usable_rows(contract: Contract, rows: Panel) -> None:
+    """Refuse to learn from new rows that come from a broken meter, or in another unit."""
+    new = rows.times > contract.trained_end
+    for position, name in enumerate(rows.columns):
+        for values in () if name in rows.categories else rows.values[..., position]:
+            if (jumps := unit_jumps(words_of(name), values) & new).any():
+                raise InputError(
+                    "unsound_data",
+                    f"{name!r} jumps to another scale at {rows.grid.format(rows.times[jumps])[0]}, as when its unit "
+                    "changes. Correct the rows. If the jump is real, train with POST /jobs.",
+                )
+    limits = dict(zip(contract.series or ("",), (profile.faults for profile in contract.profiles), strict=True))
+    sound = ~np.isnan(rows.values[..., 0])
+    for name, target, usable in zip(rows.series or ("",), rows.values[..., 0], sound, strict=True):
+        if name in limits:
+            usable &= ~limits[name].faults(target)
+    # A series that has ended, or an outage that is over, is no reason to stop learning for ever.
+    if new.any() and (share := np.max(sound[:, new], axis=0)[-_judged_steps(contract) :].mean()) < LEAST_SOUND_SHARE:
+        raise InputError(
+            "unsound_data",
+            f"{1 - share:.0%} of the latest readings of {contract.target!r} are missing, stuck or spikes. Correct the "
+            "rows, or wait for more.",
+        )
+
+
+def unseen_steps(contract: Contract, rows: Panel) -> int:
+    """Count the steps after the model's training that have a reading of the target."""
+    return int(((rows.times > contract.trained_end) & ~np.isnan(rows.values[..., 0]).all(axis=0)).sum())
+
+
+def fair_holdout(contract: Contract, rows: Panel, *, after_drift: bool) -> int | None:
+    """Return how many steps the next version should hold out, or None for the default.
+
+    Holdout forecasts come from a fit on what precedes them. If all the new rows were held out, that fit would know
+    no more than the champion, and retraining could never show its worth. So half are learned and half are judged.
+    After drift, what matters may be only days old, and no more is held out than a verdict takes.
+    """
+    shortest, unseen = _judged_steps(contract), unseen_steps(contract, rows)
+    if unseen <= shortest:
+        return None
+    return shortest if after_drift else max(shortest, min(unseen // 2, round(HOLDOUT_SHARE * len(rows))))
+
+
+def recent_weeks_only(contract: Contract, rows: Panel, margin: float) -> Json:
+    """Return job settings that train on recent weeks only, so that older rows cannot hide a change.
+
+    Such a model knows no other season, and could win a short comparison by luck, so it must win by far.
+    """
+    window = contract.lookback + RECENT_HOLDOUTS * _judged_steps(contract)
+    return {"window": window, "promotion_margin": max(margin, RECENT_MARGIN)} if window < len(rows) else {}
+
+
+def _judged_steps(contract: Contract) -> int:
+    """Return the shortest holdout on which two versions can be compared. It covers every day of the week."""
+    day = math.ceil(DAY_S / contract.grid.step.mean_seconds)
+    origin_spacing = day if contract.gate else max(contract.horizon, day)
+    return contract.gap + max((FEWEST_ORIGINS + 1) * origin_spacing, FEWEST_STEPS)

@@ -1,0 +1,133 @@
+"""The recent rows of a dataset that a model needs, as arrays. They are read once for each version of the dataset."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from kitecast.errors import InputError
+from kitecast.inference.contract import Contract
+from kitecast.series.forecasts import issues_of
+from kitecast.series.grid import Grid, Step
+from kitecast.series.readings import DatasetInfo, Readings
+from kitecast.series.timeline import step_number, step_time
+from kitecast.text import quoted
+from kitecast.types import Floats
+from kitecast.windows.covariates import StoredForecasts
+
+
+@dataclass(slots=True, eq=False)
+class RecentHistory:
+    grid: Grid
+    start_s: int
+    """The time of position 0. Like every time that is an integer, it is in seconds since 1970."""
+    values: Floats
+    """[series, column, step]: the contract's series and `history_columns`."""
+    forecasts: StoredForecasts | None
+    dataset_end: np.datetime64
+    """The time of the dataset's last row, which may lie outside these rows."""
+    weather: Floats | None = None
+    """[variable, step]: the weather that a derived column was computed from."""
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def start(self) -> np.datetime64:
+        return np.datetime64(self.start_s, "s")
+
+    def position(self, time: int) -> int:
+        """Return the position of the step in which `time` lies."""
+        if step_s := self.grid.step.seconds:
+            return (time - self.start_s) // step_s
+        return int(self.grid.steps_between(self.start, np.datetime64(time, "s")))
+
+    def time(self, position: int) -> int:
+        number, phase = step_number(self.grid, self.start_s)
+        return step_time(self.grid, number + position, phase)
+
+    def between(self, first: int, last: int) -> "RecentHistory":
+        """Return the steps that lie wholly within these times."""
+        start, stop = max(self.position(first - 1) + 1, 0), max(self.position(last), 0)
+        values = self.values[..., start:stop]
+        return RecentHistory(
+            self.grid, self.time(start), values, self.forecasts, self.dataset_end, self.weather, self.warnings
+        )
+
+    def over(self, older: "RecentHistory") -> "RecentHistory":
+        """Return these rows laid over `older` ones, which fill the steps that these do not cover."""
+        parts = [part for part in (older, self) if part.values.shape[-1]] or [self]
+        start_s = min(part.start_s for part in parts)
+        firsts = [-part.position(start_s) for part in parts]
+        length = max(first + part.values.shape[-1] for first, part in zip(firsts, parts, strict=True))
+        values = np.full((*self.values.shape[:-1], length), np.nan, self.values.dtype)
+        for first, part in zip(firsts, parts, strict=True):
+            values[..., first : first + part.values.shape[-1]] = part.values
+        return replace(self, start_s=start_s, values=values)
+
+    def as_inputs(self, contract: Contract) -> "RecentHistory":
+        """Return the model's `input_columns` on the model's own grid. Of a logger's rows, only whole days count."""
+        if (derived := contract.derived) is None:
+            return self
+        around = self.grid.times(self.start, self.values.shape[-1] + 2, -1)
+        times, local = around[1:-1], self.grid.local(around).astype("M8[D]")
+        whole = np.flatnonzero((local[0] < local[1:-1]) & (local[1:-1] < local[-1]))
+        daily = replace(self, grid=contract.grid, dataset_end=self.grid.local(np.array([self.dataset_end]))[0])
+        if not whole.size:
+            return replace(daily, start_s=_seconds(local[0]), values=np.empty((1, len(derived.inputs), 0)))
+        raw = dict(zip(contract.history_columns, self.values[0][:, whole], strict=True))
+        days, columns = derived.compute(self.grid, times[whole], raw)
+        return replace(
+            daily,
+            start_s=_seconds(days.times[0]),
+            values=np.stack([(raw | columns)[name] for name in derived.inputs])[None],
+            forecasts=self.forecasts if self.grid.step.is_dated else None,
+            weather=np.stack([days.weather[variable] for variable in derived.weather.variables]),
+            warnings=[*self.warnings, *(f"history: {warning}" for warning in days.warnings())],
+        )
+
+
+def _seconds(time: np.datetime64) -> int:
+    return int(time.astype("M8[s]").astype(int))
+
+
+def make_recent_history(
+    contract: Contract, dataset: DatasetInfo, rows: Readings, forecasts: Readings | None = None
+) -> RecentHistory:
+    check_fits(contract, dataset)
+    start = rows.times[0] if len(rows) else dataset.span[0]
+    steps, series = dataset.grid.steps_between(start, rows.times), rows.positions_in(contract.series)
+    known, warnings = series >= 0, []
+    shape = len(contract.series) or 1, len(contract.history_columns), steps.max(initial=-1) + 1
+    # The graph takes float32, but a derived column is worked out as it was for training.
+    values = np.full(shape, np.nan, np.float64 if contract.derived else np.float32)
+    cells = (series * shape[1] * shape[2] + steps)[known]  # Each row's place in the flattened array, for column 0.
+    for position, name in enumerate(contract.history_columns):
+        numbers, labels = rows.numbers(name)
+        if labels is not None:
+            numbers = contract.recode(name, labels, numbers)
+            if unknown := set(labels) - set(contract.categories[name]):
+                warnings.append(f"{name} has {quoted(sorted(unknown))}, which training never saw: treated as missing.")
+        values.reshape(-1)[position * shape[2] :][cells] = numbers[known]
+    stored = None
+    if forecasts:
+        stored = StoredForecasts(dataset.grid, issues_of(forecasts, contract.series), contract.future_columns)
+    return RecentHistory(dataset.grid, _seconds(start), values, stored, dataset.span[1], warnings=warnings)
+
+
+def check_fits(contract: Contract, dataset: DatasetInfo) -> None:
+    """Refuse a dataset that no longer matches the model, because it was replaced or its columns were renamed."""
+    step = Step.parse(contract.derived.step if contract.derived else contract.step)
+    lacking = [
+        name
+        for name in contract.history_columns
+        if name not in dataset.columns or (name in dataset.text_columns) != (name in contract.categories)
+    ]
+    if dataset.grid != Grid(step, contract.timezone):
+        fault = f"is at {dataset.step} in zone {dataset.timezone}, and the model at {step} in {contract.timezone}"
+    elif step.seconds and not contract.derived and dataset.first % step.seconds != contract.phase_s:
+        fault = "has its rows between the model's steps"
+    elif lacking:
+        fault = f"no longer has the model's column {quoted(lacking)}"
+    elif bool(dataset.series) != bool(contract.series):
+        fault = f"has {len(dataset.series) or 'no'} named series, and the model {len(contract.series) or 'none'}"
+    else:
+        return
+    raise InputError("dataset_mismatch", f"The model's dataset {fault}. Restore it, train again, or send `history`.")

@@ -1,0 +1,1 @@
+"""What is learned from out-of-sample forecasts: ensemble weights, calibration and the intervals of totals."""

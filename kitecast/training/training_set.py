@@ -1,0 +1,203 @@
+"""Everything that may be learned from the rows before a cutoff: fault limits, scalers and training examples."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kitecast.features.examples import Examples
+from kitecast.features.graph import Features, Frame
+from kitecast.features.layout import Layout
+from kitecast.models.fitting.regression import flat_inputs, ridge
+from kitecast.postprocess.forecasts import Forecasts
+from kitecast.types import Floats, Ints
+from kitecast.windows.builder import Windows
+from kitecast.windows.covariates import PastForecasts
+from kitecast.windows.sampler import WindowSampler, established_series, learn_faults
+
+# Neighbouring windows and leads are near copies of each other, so a sample teaches as much as all of them.
+LEADS_PER_WINDOW = 12
+WINDOWS_PER_SPAN = 12
+FEWEST_WINDOWS, MOST_WINDOWS = 4000, 24_000
+VALIDATION_WINDOWS = 1200
+VALUES_PER_CHUNK = 600_000
+MOST_CACHED_VALUES = 50_000_000
+
+Corruption = Callable[[Windows], None]
+"""Blanks some values of a batch of windows, in place."""
+
+
+class TrainingSet:
+    def __init__(
+        self,
+        layout: Layout,
+        values: Floats,
+        calendar: Floats,
+        forecasts: PastForecasts | None,
+        cutoff: int,
+        sensor_dropout: float,
+        seed: int,
+        check_cancelled: Callable[[], object] = lambda: None,
+        time_limit_s: float = math.inf,
+    ) -> None:
+        """`values` and `calendar` are as a `WindowSampler` takes them, and may run past the cutoff.
+
+        If making the training examples takes more than `time_limit_s`, fewer are made.
+        """
+        self.layout, self.cutoff = layout, cutoff
+        self._values, self._calendar, self._forecasts = values, calendar, forecasts
+        self._sensor_dropout, self._seed = sensor_dropout, seed
+        self._check_cancelled, self._time_limit_s = check_cancelled, time_limit_s
+        self.completed_share = 1.0
+        """The share of the training examples that there was time to make."""
+        self.faults = learn_faults(values[:, :cutoff, 0], spiky=layout.spiky)
+        self.sampler = self.sampler_until(cutoff)
+        clean = np.concatenate([self.sampler.actuals[:, None], self.sampler.values[:, 1:]], 1)[..., :cutoff]
+        self.features = Features(layout, clean.transpose(0, 2, 1), calendar[layout.lookback :][:cutoff])
+        self._validation: dict[int, Examples] = {}
+
+    def sampler_until(self, stop: int) -> WindowSampler:
+        """Return a sampler of the rows before `stop`, which screens them with this set's fault limits."""
+        return WindowSampler(self.layout.window, self._values[:, :stop], self._calendar, self.faults, self._forecasts)
+
+    @cached_property
+    def sample(self) -> Frame:
+        """The features of two windows at every lead, from which members take their input sizes."""
+        series, origins = (part[[0, -1]] for part in self.sampler.origins(0))
+        leads = torch.arange(self.layout.gap, self.layout.span)
+        return self.features.forward(*as_tensors(self.sampler.windows(series, origins)), leads)
+
+    @cached_property
+    def examples(self) -> Examples:
+        """The examples to train on, in random order."""
+        rng = np.random.default_rng(self._seed)
+        series, origins = self.sampler.origins(0)
+        inputs = self.sample.inputs
+        room = MOST_CACHED_VALUES // (inputs.tokens[0].numel() + LEADS_PER_WINDOW * inputs.steps.shape[-1])
+        wanted = np.clip(WINDOWS_PER_SPAN * len(origins) // self.layout.horizon, FEWEST_WINDOWS, MOST_WINDOWS)
+        drawn = rng.permutation(len(origins))[: min(int(wanted), room)]
+        examples = Examples.collect(self._training_chunks(series[drawn], origins[drawn], rng), 2 * len(drawn))
+        examples = examples.rows(torch.from_numpy(rng.permutation(len(examples))))
+        return replace(examples, weight=examples.weight * self._sample_weight(examples))
+
+    def validation(self, stop: int) -> Examples:
+        """Return a sample, in random order, of the windows from the cutoff to `stop`."""
+        if stop not in self._validation:
+            rng, sampler = np.random.default_rng(self._seed), self.sampler_until(stop)
+            series, origins = sampler.origins(self.cutoff)
+            fair = np.flatnonzero(established_series(sampler.shape, self.sampler.actuals)[series])
+            drawn = rng.permutation(fair if fair.size else np.arange(len(origins)))[:VALIDATION_WINDOWS]
+            self._validation[stop] = self.make_examples(sampler, series[drawn], origins[drawn], rng)
+        return self._validation[stop]
+
+    def make_examples(
+        self,
+        sampler: WindowSampler,
+        series: Ints,
+        origins: Ints,
+        rng: np.random.Generator | None = None,
+        corrupt: Corruption | None = None,
+    ) -> Examples:
+        """Take these windows through the feature graph, at every lead or, with `rng`, at a random few."""
+        return Examples.collect(self._chunks(sampler, series, origins, rng, corrupt), len(origins))
+
+    def forecasts(self, examples: Examples, output: Tensor) -> Forecasts:
+        return examples.beside(self.restore(examples, output))
+
+    def restore(self, examples: Examples, output: Tensor) -> Tensor:
+        """Return a member's output of [window, lead, level] in raw units."""
+        scaled = examples.offset[..., None] + output
+        return self.features.scaler.restore(scaled.flatten(1), examples.series).view(scaled.shape)
+
+    def _training_chunks(self, series: Ints, origins: Ints, rng: np.random.Generator) -> Iterator[Examples]:
+        """Yield these windows, and then some of them again with a sensor fault.
+
+        The windows come in random order, so stopping early still leaves a fair sample.
+        """
+        deadline, made = time.monotonic() + self._time_limit_s, 0
+        for chunk in self._chunks(self.sampler, series, origins, rng, None):
+            yield chunk
+            made += len(chunk)
+            if made >= FEWEST_WINDOWS and time.monotonic() > deadline:
+                break
+        self.completed_share = made / len(origins)
+        if count := round(made * self._sensor_dropout / (1 - self._sensor_dropout)):
+            again, corrupt = rng.choice(made, min(count, made)), lambda windows: self._drop_sensors(windows, rng)
+            for chunk in self._chunks(self.sampler, series[again], origins[again], rng, corrupt):
+                yield replace(chunk, intact=~chunk.intact)
+
+    @torch.no_grad()
+    def _chunks(
+        self,
+        sampler: WindowSampler,
+        series: Ints,
+        origins: Ints,
+        rng: np.random.Generator | None,
+        corrupt: Corruption | None,
+    ) -> Iterator[Examples]:
+        layout = self.layout
+        size = VALUES_PER_CHUNK // ((layout.lookback + layout.span) * len(layout.channel_columns))
+        size = int(np.clip(size, 8, 96 if rng and layout.horizon > LEADS_PER_WINDOW else 512))
+        for first in range(0, len(origins), size):
+            self._check_cancelled()
+            ids, starts = series[first : first + size], origins[first : first + size]
+            leads = layout.gap + (_sample_leads(layout.horizon, rng) if rng else np.arange(layout.horizon))
+            windows, codes = sampler.windows(ids, starts), torch.from_numpy(ids)
+            if corrupt:
+                corrupt(windows)
+            frame = self.features(*as_tensors(windows), torch.from_numpy(leads))
+            actual = torch.from_numpy(sampler.actual(ids, starts, leads))
+            yield Examples(
+                **frame.inputs._asdict(),
+                offset=frame.offset,
+                target=self.features.scaler.target(actual, codes) - frame.offset,
+                actual=actual,
+                weight=(~actual.isnan()).float(),
+                leads=torch.from_numpy(leads).expand(len(ids), -1),
+                series=codes,
+                origin=torch.from_numpy(starts),
+                size=self.features.scaler.sizes[codes],
+                intact=torch.ones(len(ids), dtype=torch.bool),
+            )
+
+    def _drop_sensors(self, windows: Windows, rng: np.random.Generator) -> None:
+        """Give each window one fault: a dead sensor, a lost weather forecast, or a meter that has been out a while."""
+        count, lookback = len(windows.series), self.layout.lookback
+        column = rng.integers(len(self.layout.columns), size=count)
+        ahead_only = (rng.random(count) < 0.5) & (column <= self.layout.future_count)
+        for one in range(1, len(self.layout.columns)):
+            windows.blank([one], (column == one) & ahead_only, ahead_only=True)
+            windows.blank([one], (column == one) & ~ahead_only)
+        outage = (2.0 * lookback) ** rng.random(count) * (column == 0)
+        windows.history[:, 0][np.arange(windows.history.shape[-1], 0, -1) <= outage[:, None]] = np.nan
+
+    def _sample_weight(self, examples: Examples) -> Tensor:
+        """Weigh each point by how many raw units one scaled unit is worth there.
+
+        On a compressed scale that is far more in a flood than in a drought. It is measured at a rough forecast,
+        because weighting by the actual value would bias every quantile upward.
+        """
+        if self.layout.scaling != "root":
+            return torch.ones(())
+        inputs = flat_inputs(examples.summary, examples.steps)
+        weights, intercept = ridge(inputs, examples.target.flatten(), examples.weight.flatten(), torch.tensor(0.01))
+        rough = (inputs @ weights + intercept).view(examples.target.shape)
+        low, high = self.restore(examples, rough[..., None] + torch.tensor([-0.05, 0.05])).unbind(-1)
+        sample_weight = ((high - low) / examples.size[:, None]) ** 0.7
+        return sample_weight / sample_weight.mean()
+
+
+def as_tensors(windows: Windows) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    history, future, calendar, series = map(torch.from_numpy, windows)
+    return history, future, calendar, series
+
+
+def _sample_leads(horizon: int, rng: np.random.Generator) -> Ints:
+    """Draw one lead from each of several equal parts of the horizon."""
+    edges = np.linspace(0, horizon, min(horizon, LEADS_PER_WINDOW) + 1).round().astype(int)
+    return rng.integers(edges[:-1], edges[1:])

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+
+from kitecast.errors import InputError
+from kitecast.jobs.planning.plan import make_plan
+from kitecast.jobs.planning.rows import usable_rows
+from kitecast.jobs.scheduling.scheduler import next_round
+from kitecast.lifecycle.retraining import fair_holdout, next_spec, require_usable_rows
+from tests.support.panels import changed, hourly_load, load_spec, panel_of
+from tests.support.tiny_model import contract, readings
+
+ROWS = panel_of({name: readings(name, 24 * 300) for name in contract().history_columns})
+
+
+def test_a_window_ends_at_the_last_reading_and_hides_all_before_it():
+    def spoil(values):
+        values[0, :100, 0], values[0, -24:, 0] = 1e20, np.nan
+
+    panel = changed(hourly_load(60), spoil)
+    spec = load_spec(window="P30D", exclude=[{"start": "2024-01-09", "end": "2024-01-10"}])
+    assert usable_rows(spec, panel).times.tolist() == panel.times[-24 * 31 : -24].tolist()
+    assert len(usable_rows(load_spec(window="P900D"), hourly_load(60))) == 24 * 60
+
+
+def test_the_first_trial_of_a_warm_start_repeats_the_best_of_another_search():
+    def first_trials(seed, **search):
+        spec = load_spec(architectures=["mlp", "trees"], seed=seed, search={"population": 6, "iterations": 2} | search)
+        return next_round(make_plan(spec, hourly_load()), [])
+
+    best = {trial.architecture: trial.params for trial in first_trials(1)[-2:]}
+    assert {trial.architecture: trial.params for trial in first_trials(2)[:2]} != best
+    assert {trial.architecture: trial.params for trial in first_trials(2, start=best)[:2]} == best
+    assert first_trials(2, start=best, ranges={"epochs": 3})[0].params == best["mlp"] | {"epochs": 3}
+    for start in ({"mpl": {}}, {"mlp": {"epoch": 3}}, {"mlp": {"epochs": "many"}}):
+        with pytest.raises(InputError):
+            first_trials(2, start=start)
+
+
+def test_the_next_job_keeps_the_contract_and_starts_from_the_weightiest_members():
+    members = [{"architecture": "mlp", "params": {"dense": size}, "weight": size / 96} for size in (64, 32)]
+    spec = next_spec(
+        {"seed": 3, "search": {"folds": 2}}, contract(), {"members": members}, {"search": {"prune": False}}
+    )
+    assert spec == {
+        "seed": 3,
+        "window": "P1096D",
+        "lookback": 48,
+        "past_covariates": ("humidity",),
+        "search": {"folds": 2, "start": {"mlp": {"dense": 64}}, "prune": False},
+    }
+
+
+@pytest.mark.parametrize(
+    ("unseen_days", "after_drift", "held_days"),
+    [(5, False, None), (10, False, 8), (40, False, 20), (200, False, 30), (200, True, 8)],
+)
+def test_the_candidate_learns_from_rows_that_the_incumbent_never_saw(unseen_days, after_drift, held_days):
+    terms = contract(trained_until=str(ROWS.times[-1 - 24 * unseen_days]))
+    assert fair_holdout(terms, ROWS, after_drift=after_drift) == (held_days and 24 * held_days)
+
+
+@pytest.mark.parametrize(
+    ("rows", "change", "complaint"),
+    [
+        (slice(-120, None), lambda load: 1000 * load, "another scale"),
+        (slice(-120, None), lambda load: 512, "stuck"),
+        (slice(-120, -1), lambda load: np.nan, "missing"),
+        (slice(-120, None), lambda load: 1.3 * load, None),
+        (slice(-600, -200), lambda load: np.nan, None),
+    ],
+)
+def test_a_broken_meter_stops_retraining_and_a_real_change_does_not(rows, change, complaint):
+    def apply(values):
+        values[0, rows, 0] = change(values[0, rows, 0])
+
+    try:
+        require_usable_rows(contract(trained_until="2024-09-01T00:00:00"), changed(ROWS, apply))
+    except InputError as error:
+        found = error.detail
+    else:
+        found = None
+    assert complaint in found if complaint else found is None
