@@ -55,7 +55,9 @@ def test_an_append_through_another_process_is_seen_at_once(ready, settings):
 def test_only_the_rows_of_an_append_are_read(ready, monkeypatch):
     ok(ready.ask())
     counts, make_recent_history = [], tails.make_recent_history
-    monkeypatch.setattr(tails, "make_tail", lambda *given: counts.append(len(given[2])) or make_recent_history(*given))
+    monkeypatch.setattr(
+        tails, "make_recent_history", lambda *given: counts.append(len(given[2])) or make_recent_history(*given)
+    )
     for _ in range(5):
         ready.append(ROWS[200:202])
         ok(ready.ask())
