@@ -97,7 +97,7 @@ def measure(client: Client, name: str, case: Case, data: Path, budget: int) -> d
         actual.append(rows[case.target][ahead])
         quantiles.append(np.transpose(list(answer["quantiles"].values())))
     bands = np.array(quantiles)
-    return scores(np.array(actual), bands[..., len(LEVELS) // 2], bands, LEVELS, naive=np.array(actual))
+    return scores(np.array(actual), bands[..., len(LEVELS) // 2], bands, LEVELS, naive=np.array(actual)).model_dump()
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ from benchmarks.harness import arguments
 from kitecast.evaluation.metrics import pinball
 from kitecast.inference import Predictor
 from kitecast.jobs.local import run_job
-from kitecast.jobs.planning.gate import closures
+from kitecast.jobs.planning.gate import gate_origins
 from kitecast.jobs.spec import JobSpec
 from kitecast.lifecycle.backtest import replay
 from kitecast.series.grid import DAY_S
@@ -71,7 +71,7 @@ def measure(panel, job, architectures, start, stop, end):
     model, origins = Predictor(product.onnx), np.arange(stop, end)
     terms, metrics = model.contract, product.result["metrics"]
     origins = origins[origins + terms.span <= end]
-    origins = origins[closures(terms.gate, panel)[origins]] if terms.gate else origins
+    origins = origins[gate_origins(terms.gate, panel)[origins]] if terms.gate else origins
     quantiles = replay(model, panel, np.zeros_like(origins), origins)[..., 1:]
     actual = panel.select([terms.target]).values[0, origins[:, None] + np.arange(terms.gap, terms.span), 0]
     covered = ((quantiles[..., 0] <= actual) & (actual <= quantiles[..., -1]))[~np.isnan(actual)]

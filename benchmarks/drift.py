@@ -14,11 +14,11 @@ import torch
 from benchmarks.coverage import DAY_AHEAD, LOADS, trained
 from benchmarks.harness import arguments
 from kitecast.inference import Predictor
-from kitecast.jobs.planning.gate import closures
-from kitecast.lifecycle.backtest import replay
+from kitecast.jobs.planning.gate import gate_origins
+from kitecast.lifecycle.backtest import backtest
 from kitecast.live import drift
 from kitecast.live.history import RecentHistory
-from kitecast.live.scoring import Archived, scored_points
+from kitecast.live.scoring import ArchivedSteps, scored_points
 from kitecast.series.grid import DAY_S
 from kitecast.series.read import read_panel
 
@@ -30,7 +30,7 @@ FACTORS, RAMP_HOURS, CHANGES, WATCHED_DAYS = (0.75, 1.25), (0, 24), 3, 7
 def alarms(model, report, panel, origins, watched):
     """Whether there is drift on each of the last `watched` mornings."""
     terms, day = model.contract, DAY_S // panel.grid.step.seconds
-    values, target = replay(model, panel, np.zeros_like(origins), origins), panel.values[0, :, 0]
+    values, target = backtest(model, panel, np.zeros_like(origins), origins), panel.values[0, :, 0]
     archive, found = [], []
     for origin, parts in zip(origins, values, strict=True):
         rows = origin + np.arange(terms.gap, terms.span)
@@ -38,24 +38,26 @@ def alarms(model, report, panel, origins, watched):
             panel.grid, panel.times[[origin]]
         )
         rows, parts = rows[due], np.insert(parts[due], 1, target[rows[due] - terms.naive_lag], axis=1)
-        archive.append(Archived(panel.times[rows[0]], rows[0] - origin + 1, [""], [False], parts[None]))
+        archive.append(ArchivedSteps(panel.times[rows[0]], rows[0] - origin + 1, [""], [False], parts[None]))
     for count in range(len(origins) - watched, len(origins)):
         first, now = origins[count] - 3 * drift.RECENT_DAYS * day, origins[count]
         start_s = int(panel.times[first].astype(int))
-        tail = RecentHistory(panel.grid, start_s, panel.values[:, first:now].swapaxes(1, 2), None, panel.times[now - 1])
-        recent = drift.recent_points(terms, scored_points(terms, archive[max(count - 20, 0) : count], tail))
-        found.append(bool(drift.forecast_drift(terms, recent, report) + drift.input_drift(terms, tail)))
+        history = RecentHistory(
+            panel.grid, start_s, panel.values[:, first:now].swapaxes(1, 2), None, panel.times[now - 1]
+        )
+        recent = drift.recent_points(terms, scored_points(terms, archive[max(count - 20, 0) : count], history))
+        found.append(bool(drift.forecast_drift(terms, recent, report) + drift.input_drift(terms, history)))
     return np.array(found)
 
 
-def eval_set(panel, job, year, rng):
+def monitor(panel, job, year, rng):
     """The alarms of the ordinary year, and a row for each change."""
     day = DAY_S // panel.grid.step.seconds
     stop = rng.integers(365 * day, max(np.searchsorted(panel.times, np.datetime64(year)) - 365 * day, 366 * day))
     made = trained(panel, job, ["linear"], max(stop - 730 * day, 0), stop, quantiles=(0.1, 0.5, 0.9))
-    model, report = Predictor(made.onnx), made.result["report"]
+    model, report = Predictor(made.onnx), made.job_result.report
     panel = panel.select(model.contract.input_columns)
-    origins = stop + np.flatnonzero(closures(model.contract.gate, panel)[stop:])[:360]
+    origins = stop + np.flatnonzero(gate_origins(model.contract.gate, panel)[stop:])[:360]
     ordinary, changes = alarms(model, report, panel, origins, len(origins)), []
     for morning, factor, hours in product(rng.integers(20, 340, CHANGES), FACTORS, RAMP_HOURS):
         begun = np.arange(len(panel)) - origins[morning] - rng.integers(day)
@@ -78,7 +80,7 @@ def main():
     for file, zone, year, job in SERIES:
         panel, weather = read_panel(args.data / file, zone), {"weather": "future_covariates" in job}
         for _ in range(2):
-            ordinary, found = eval_set(panel, job, year, rng)
+            ordinary, found = monitor(panel, job, year, rng)
             episodes = (np.diff(ordinary.astype(int), prepend=0) > 0).sum()
             years.append(weather | {"years": 1, "alarm_days": ordinary.sum(), "episodes": episodes})
             changes += [weather | one for one in found]

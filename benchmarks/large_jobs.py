@@ -22,7 +22,7 @@ from benchmarks.harness import (
     upload,
 )
 from kitecast.jobs.planning.plan import make_plan
-from kitecast.jobs.scheduling.scheduler import Scheduler, next_round
+from kitecast.jobs.scheduling.scheduler import Scheduler
 from kitecast.jobs.spec import JobSpec
 from kitecast.jobs.tasks import Outcome, Round
 from kitecast.series.grid import Grid, Step
@@ -60,7 +60,7 @@ def planning_row(trials: int) -> list[object]:
         ]
         rounds.append(Round(replay.tasks, outcomes, len(rounds)))
         spent_ms += milliseconds(lambda: replay.tell(rounds[-1]))
-    resuming_ms = milliseconds(lambda: next_round(plan, rounds))
+    resuming_ms = milliseconds(lambda: Scheduler(plan).tell(*rounds))
     return [f"{trials:,}", f"{spent_ms / trials:.2f}", f"{resuming_ms / 1000:.1f}"]
 
 

@@ -11,7 +11,6 @@ import numpy as np
 import optuna
 import pandas as pd
 import torch
-from kitecast.windows.targets import learn_faults, screened
 from torch import Tensor, nn
 
 from kitecast.jobs.planning.plan import Plan
@@ -19,6 +18,7 @@ from kitecast.jobs.planning.split import RowRange
 from kitecast.search.ranges import Params, Range
 from kitecast.search.space import Space
 from kitecast.series.panel import Panel
+from kitecast.windows.sampler import learn_faults, without_faults
 
 DAY, LOOKBACK = 96, 288
 
@@ -48,7 +48,7 @@ class PlainTask:
     def __init__(self, plan: Plan, panel: Panel, span: RowRange, device: str = "cpu") -> None:
         (cutoff, stop), layout = span, plan.candidates[0].layout
         rows, target = pd.DataFrame(panel.values[0, :stop], copy=True), panel.values[:, :stop, 0]
-        rows[0] = screened(layout, target, learn_faults(layout, target[:, :cutoff]))[0, :stop]
+        rows[0] = without_faults(layout.window, target, learn_faults(target[:, :cutoff], spiky=layout.spiky))[0, :stop]
         values, self.device = torch.tensor(rows.ffill().to_numpy()).float(), device
         self.low = values[:cutoff].amin(0)
         self.range = values[:cutoff].amax(0) - self.low

@@ -24,8 +24,8 @@ class Fits:
 
     def __init__(self, spec: JobSpec, panel: Panel) -> None:
         self.context = JobContext(plan := make_plan(spec, panel), panel, "cpu")
-        self.setup = plan.candidates[0]
-        self.training_set = self.context.training_set(self.setup, plan.split.folds[0].start)
+        self.candidate = plan.candidates[0]
+        self.training_set = self.context.training_set(self.candidate, plan.split.folds[0].start)
 
     def seconds(self, candidates: list[Params], before_step: Callable[[Params], object] = lambda _: None) -> float:
         return mean(self._one(params, before_step) for params in candidates)
@@ -33,7 +33,9 @@ class Fits:
     def cut_a_batch(self, params: Params) -> None:
         """What a data loader would do for every step."""
         rng, examples = np.random.default_rng(0), self.training_set.examples.rows(slice(int(params["batch_size"])))
-        self.training_set.cut(self.training_set.source, examples.series.numpy(), examples.origin.numpy(), rng)
+        self.training_set.make_examples(
+            self.training_set.sampler, examples.series.numpy(), examples.origin.numpy(), rng
+        )
 
     def _one(self, params: Params, before_step: Callable[[Params], object]) -> float:
         stamps = []
@@ -42,8 +44,11 @@ class Fits:
             stamps.append(time.perf_counter())
             before_step(params)
 
-        member = self.context.member(self.setup, self.training_set, next(iter(self.setup.ranges)), params)
-        member.fit(self.training_set.examples, FitConfig(self.setup.method.training, epochs=SAMPLED_EPOCHS, tick=tick))
+        member = self.context.build_member(self.candidate, self.training_set, next(iter(self.candidate.ranges)), params)
+        member.fit(
+            self.training_set.examples,
+            FitConfig(self.candidate.method.training, epochs=SAMPLED_EPOCHS, check_cancelled=tick),
+        )
         return float(np.median(np.diff(stamps))) * len(stamps) / SAMPLED_EPOCHS * params["epochs"]
 
 
@@ -55,7 +60,7 @@ def factors(spec: JobSpec, panel: Panel, candidates: list[Params], mean_trial_s:
     usual = fits.seconds(candidates)
     with patch.object(stepper, "_is_fast_in_bfloat16", lambda _: False):
         float32 = fits.seconds(candidates)
-    unpatched = spec.model_copy(update={"training": fits.setup.method.training.model_copy(update={"patch": 1})})
+    unpatched = spec.model_copy(update={"training": fits.candidate.method.training.model_copy(update={"patch": 1})})
     found = {
         "Patching the window": Fits(unpatched, panel).seconds(candidates) / usual,
         "Pruning, and not repeating a trial": usual / mean_trial_s,

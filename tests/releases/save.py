@@ -1,14 +1,15 @@
-"""Save a small database, and what the API says of it, for later code to open: `python -m tests.releases.save`.
+"""Save a small database, and what the API says of it, for later code to open.
 
-Run it once on each release, and commit the file that it makes.
+Run `python -m tests.releases.save NAME` once on each release, with its version or commit as the name. Commit the file
+that it makes.
 """
 
 import json
 import sqlite3
+import sys
 import tempfile
 import zipfile
 from contextlib import closing
-from importlib.metadata import version
 from pathlib import Path
 
 from fastapi.testclient import TestClient
@@ -85,7 +86,7 @@ def work_until(app, is_last):
         executor.execute(lease)
 
 
-def main():
+def main(name):
     with tempfile.TemporaryDirectory() as folder, receiving() as receiver:
         settings, copy = Settings(data_dir=folder, webhook_hosts=receiver.host), Path(folder, "copy.db")
         with migrated(settings) as database, database.write() as session:
@@ -99,10 +100,10 @@ def main():
             }
         with closing(sqlite3.connect(settings.database_file)) as connection:
             connection.execute("VACUUM INTO ?", [str(copy)])
-        with zipfile.ZipFile(Path(__file__).with_name(f"{version('kitecast')}.zip"), "w", zipfile.ZIP_LZMA) as saved:
+        with zipfile.ZipFile(Path(__file__).with_name(f"{name}.zip"), "w", zipfile.ZIP_LZMA) as saved:
             saved.write(copy, "kitecast.db")
             saved.writestr("said.json", json.dumps(said))
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from kitecast.jobs.execution.context import Bench
+from kitecast.jobs.execution.context import JobContext
 from kitecast.jobs.planning.plan import make_plan
 from kitecast.jobs.spec import JobSpec
 from kitecast.series.grid import Grid, Step
@@ -41,11 +41,11 @@ def changed(panel, change):
     return replace(panel, values=values)
 
 
-def bench_for(spec, panel):
-    """The bench, its one setup, and the lesson of the first validation span."""
-    bench = Bench(make_plan(spec, panel), panel, "cpu")
-    (setup,) = bench.plan.setups
-    return bench, setup, bench.lesson(setup, bench.plan.split.folds[0].start)
+def context_for(spec, panel):
+    """Return the job's context, its one candidate, and the training set of the first validation span."""
+    context = JobContext(make_plan(spec, panel), panel, "cpu")
+    (candidate,) = context.plan.candidates
+    return context, candidate, context.training_set(candidate, context.plan.split.folds[0].start)
 
 
 def request_at(contract, panel, origin):

@@ -57,7 +57,7 @@ def test_racing_slots_take_each_task_once_and_start_one_next_round(client, datab
     monkeypatch.setattr(
         scheduler.Scheduler,
         "tell",
-        lambda _, *finished: told.extend(finished) or [Task(number=99, stage="finish", args={"entries": []})],
+        lambda _, *finished: told.extend(finished) or [Task(number=99, stage="finish", args={"candidates": []})],
     )
     first_round = [trial["number"] for trial in trials(client, job_id)]
     with ThreadPoolExecutor(6) as pool:
@@ -69,7 +69,7 @@ def test_racing_slots_take_each_task_once_and_start_one_next_round(client, datab
     (finished,) = told
     assert [outcome.score for outcome in finished.outcomes] == [1 + task.number for task in finished.tasks]
     with database.read() as session:
-        assert session.scalar(select(func.max(TaskRow.ended_s))) == finished.ended_s, "a replay must see the same"
+        assert session.scalar(select(func.max(TaskRow.ended_s))) == finished.ended_s, "a resumed job must see the same"
 
 
 def test_a_slot_that_wakes_after_its_lease_is_ignored(client, database, job_id):
@@ -190,7 +190,7 @@ def test_a_finished_trial_waits_for_the_database_to_return(client, settings, dat
 
 def test_a_model_over_the_size_limit_fails_its_job(client, settings, database, job_id, monkeypatch):
     monkeypatch.setattr(
-        Runner, "run", lambda *_: TaskResult(Outcome(status="complete"), product=JobOutput({}, bytes(2**21)))
+        Runner, "run", lambda *_: TaskResult(Outcome(status="complete"), output=JobOutput(None, bytes(2**21)))
     )
     strict = settings.model_copy(update={"max_model_mb": 1})
     TaskExecutor(database, "cpu", strict).execute(leases.claim(database, "a", LONG))
@@ -253,19 +253,59 @@ def test_a_job_whose_trials_all_fail_says_so(client, database, job_id):
     assert "trial" in ended["error"]
 
 
-def test_a_slot_that_keeps_its_replay_plans_the_same_rounds(client, database):
+def test_a_slot_that_keeps_its_scheduler_plans_the_same_rounds(client, database):
     upload(client)
 
-    def params_tried(replays_of):
+    def params_tried(schedulers_of):
         job_id = submit(client, search={"population": 3, "iterations": 6})
         while (lease := leases.claim(database, "a", LONG)).number < 15:
             done = TaskResult(
                 Outcome(status="complete", score=1 + lease.number % 4, details={"size": 1, "milestones": []})
             )
-            results.store(database, lease, done, replays_of(lease.number // 3))
+            results.store(database, lease, done, schedulers_of(lease.number // 3))
         ok(client.post(f"/jobs/{job_id}/cancel"))
         return [trial["params"] for trial in trials(client, job_id)]
 
     busy, seldom = {}, {}
     assert params_tried(lambda round: busy if round % 3 else seldom) == params_tried(lambda _: {})
     assert busy
+
+
+def swap_two_trials(database):
+    """Make the stored trials differ from the scheduler's, as an upgrade that changes the search would."""
+    with database.write() as session:
+        first, second = session.scalars(select(TaskRow).order_by(TaskRow.number).limit(2))
+        params = first.task["params"], second.task["params"]
+        first.task, second.task = first.task | {"params": params[1]}, second.task | {"params": params[0]}
+
+
+def test_a_job_whose_stored_tasks_have_changed_starts_again_and_says_so(client, database):
+    upload(client)
+    job_id = submit(client, architectures=["linear"], search={"population": 3, "iterations": 2})
+    expected, stale = [trial["params"] for trial in trials(client, job_id)], {}
+    for lease in claim_all(database):
+        results.store(database, lease, scored(1e-9), stale)
+    swap_two_trials(database)
+    for lease in claim_all(database):
+        results.store(database, lease, scored(1e-9), {})
+    assert [(trial["params"], trial["status"]) for trial in trials(client, job_id)] == [
+        (one, "queued") for one in expected
+    ]
+    assert (job(client, job_id)["elapsed_s"], count(database, Artifact.number)) == (0, 0)
+
+    slot = TaskExecutor(database, "cpu", client.app.state.settings)
+    slot._schedulers = stale  # This slot last saw the job before it started again.
+    while lease := leases.claim(database, "a", LONG):
+        slot.execute(lease)
+    ended = job(client, job_id)
+    assert ended["status"] == "succeeded"
+    assert any("started its search again" in warning for warning in ended["result"]["warnings"])
+    assert min(ended["result"]["search"]["curve"]) > 1e-3
+
+
+def test_a_job_does_not_start_again_for_ever(client, database, job_id):
+    while taken := claim_all(database):
+        swap_two_trials(database)
+        for lease in taken:
+            results.store(database, lease, scored(1), {})
+    assert job(client, job_id)["error_code"] == "workers_disagree"

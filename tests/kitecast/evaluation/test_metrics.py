@@ -11,7 +11,7 @@ LEVELS = (0.1, 0.5, 0.9)
 def scored(actual, forecast, naive=None):
     actual, forecast = np.array(actual, float), np.array(forecast, float)
     naive = forecast if naive is None else np.array(naive, float)
-    return scores(actual, forecast, forecast[..., None] + [-3, 0, 3], LEVELS, naive)
+    return scores(actual, forecast, forecast[..., None] + [-3, 0, 3], LEVELS, naive).model_dump()
 
 
 def test_every_measure_by_hand():
@@ -56,7 +56,7 @@ def test_what_is_undefined_is_none():
     assert [perfect[name] for name in ("mae", "mape", "wape", "r2", "skill")] == [0, None, None, None, None]
     assert scored([1, 2], [np.nan, np.inf])["mae"] is None
     one = np.ones(2)
-    assert scores(one, one, one[:, None], [0.5], one)["coverage"] is None
+    assert scores(one, one, one[:, None], [0.5], one).coverage is None
 
 
 def test_a_broken_forecast_has_the_worst_pinball_loss():

@@ -6,16 +6,17 @@ from hypothesis import strategies as st
 
 from kitecast.features.gaps import fill_gaps
 from kitecast.features.scaling import Scaler
-from tests.support.panels import bench_for, hourly_load, load_spec
+from kitecast.training.training_set import as_tensors
+from tests.support.panels import context_for, hourly_load, load_spec
 
 
 @pytest.fixture(scope="module")
 def training_set():
-    return bench_for(load_spec(past_covariates=["noise"], lookback=8 * 24, horizon=30, gap=3), hourly_load())[2]
+    return context_for(load_spec(past_covariates=["noise"], lookback=8 * 24, horizon=30, gap=3), hourly_load())[2]
 
 
 def windows_of(training_set):
-    return training_set.source.windows(np.zeros(3, int), np.array([300, 411, 522]))
+    return training_set.sampler.windows(np.zeros(3, int), np.array([300, 411, 522]))
 
 
 @settings(max_examples=20, deadline=None, derandomize=True)
@@ -23,10 +24,10 @@ def windows_of(training_set):
 def test_no_step_sees_a_later_row_of_the_future(training_set, lead, value):
     windows, leads = windows_of(training_set), torch.arange(33)
     windows.future[0, 0, :4] = torch.nan
-    before = training_set.features(*windows, leads)
+    before = training_set.features(*as_tensors(windows), leads)
     windows.future[..., lead + 1 :] = value
-    after = training_set.features(*windows, leads)
-    assert torch.equal(before.inputs.window, after.inputs.window)
+    after = training_set.features(*as_tensors(windows), leads)
+    assert torch.equal(before.inputs.tokens, after.inputs.tokens)
     assert torch.equal(before.inputs.summary, after.inputs.summary)
     assert torch.equal(before.inputs.steps[:, : lead + 1], after.inputs.steps[:, : lead + 1])
     assert not torch.equal(before.inputs.steps, after.inputs.steps)
@@ -34,7 +35,9 @@ def test_no_step_sees_a_later_row_of_the_future(training_set, lead, value):
 
 def test_some_leads_are_described_as_they_are_among_all(training_set):
     leads = torch.tensor([3, 17, 32])
-    some, every = (training_set.features(*windows_of(training_set), chosen) for chosen in (leads, torch.arange(33)))
+    some, every = (
+        training_set.features(*as_tensors(windows_of(training_set)), chosen) for chosen in (leads, torch.arange(33))
+    )
     torch.testing.assert_close(some.inputs.steps, every.inputs.steps[:, leads])
     torch.testing.assert_close(some.offset, every.offset[:, leads])
 
@@ -42,7 +45,7 @@ def test_some_leads_are_described_as_they_are_among_all(training_set):
 def test_a_window_with_nothing_in_it_is_still_finite(training_set):
     windows = windows_of(training_set)
     windows.blank([0, 1, 2])
-    frame = training_set.features(*windows, torch.arange(33))
+    frame = training_set.features(*as_tensors(windows), torch.arange(33))
     assert all(table.isfinite().all() for table in (*frame.inputs, frame.offset))
 
 

@@ -13,10 +13,10 @@ from kitecast.jobs.execution.runner import Runner
 from kitecast.jobs.local import run_job
 from kitecast.jobs.planning.plan import make_plan
 from kitecast.jobs.recipes import RECIPES
-from kitecast.jobs.scheduling.scheduler import next_round
+from kitecast.jobs.scheduling.scheduler import Scheduler
 from kitecast.jobs.spec import JobSpec
 from kitecast.jobs.tasks import Round
-from tests.support.panels import QUICK, bench_for, changed, hourly_load, load_spec, panel_of, request_at
+from tests.support.panels import QUICK, changed, context_for, hourly_load, load_spec, panel_of, request_at
 
 PANEL = hourly_load()
 MIXED = {"architectures": ["mlp", "linear", "trees"], "search": QUICK | {"population": 3}}
@@ -96,8 +96,8 @@ def test_validation_values_reach_no_fit_before_them():
     def inflate(values):
         values[:, training_set.cutoff :] *= 1000
 
-    training_set = bench_for(load_spec(), PANEL)[2]
-    other = bench_for(load_spec(), changed(PANEL, inflate))[2]
+    training_set = context_for(load_spec(), PANEL)[2]
+    other = context_for(load_spec(), changed(PANEL, inflate))[2]
     torch.testing.assert_close(vars(training_set.examples), vars(other.examples), rtol=0, atol=0, equal_nan=True)
 
 
@@ -176,13 +176,13 @@ def test_a_job_that_is_always_late_still_gives_a_model():
     plan = make_plan(load_spec(time_budget_s=10, search={"ranges": {"epochs": 200}}), PANEL)
     runner, rounds, artifacts = Runner(plan, PANEL, "cpu"), [], {}
     while not rounds or rounds[-1].tasks[0].stage != "finish":
-        tasks = next_round(plan, rounds)
+        tasks = Scheduler(plan).tell(*rounds)
         done = [runner.run(task, artifacts, lambda: 100) for task in tasks]
         artifacts |= {task.number: one.artifact for task, one in zip(tasks, done, strict=True)}
         rounds.append(Round(tasks, [one.outcome for one in done], 100))
     assert [outcome.status for outcome in rounds[0].outcomes][:2] == ["complete", "skipped"]
-    assert rounds[0].outcomes[0].details["hurried"]
-    assert np.isfinite(forecast(done[0].product)["forecast"]).all()
+    assert rounds[0].outcomes[0].details.truncated
+    assert np.isfinite(forecast(done[0].output)["forecast"]).all()
 
 
 def test_an_excluded_period_has_no_say():

@@ -82,9 +82,9 @@ def test_a_jobs_fields_override_its_recipe_one_by_one():
     spec = JobSpec(
         target="load", horizon=24, recipe="salp-bilstm-attention", search={"iterations": 2, "ranges": {"dense": 40}}
     )
-    (setup,) = make_plan(spec, PANEL).candidates
-    search, ranges = setup.method.search, setup.ranges["bilstm_attention"]
-    assert (search.algorithm, search.population, search.iterations, setup.layout.lookback) == ("salp", 10, 2, 72)
+    (candidate,) = make_plan(spec, PANEL).candidates
+    search, ranges = candidate.method.search, candidate.ranges["bilstm_attention"]
+    assert (search.algorithm, search.population, search.iterations, candidate.layout.lookback) == ("salp", 10, 2, 72)
     assert (ranges["dense"].choices, ranges["epochs"].high) == ((40,), 100)
 
 
@@ -96,8 +96,8 @@ def test_the_day_of_the_year_is_an_input_only_once_it_has_recurred(days, yearly)
 
 def test_a_jobs_range_overrides_its_recipes_for_one_architecture():
     def sizes(ranges):
-        (setup,) = make_plan(load_spec(recipe="et0-ensemble", search={"ranges": ranges}), PANEL).candidates
-        return [setup.ranges[name]["hidden"].choices for name in ("mlp", "lstm")]
+        (candidate,) = make_plan(load_spec(recipe="et0-ensemble", search={"ranges": ranges}), PANEL).candidates
+        return [candidate.ranges[name]["hidden"].choices for name in ("mlp", "lstm")]
 
     assert sizes({}) == [(64,), (32,)]
     assert sizes({"hidden": 16}) == [(16,), (16,)]

@@ -17,20 +17,16 @@ WHOLE, SKIPPED = Outcome(status="complete"), Outcome(status="skipped")
 
 def scored_and_served(refit):
     """`refit` gives the outcome for an architecture, and for whether it is fitted on all the data."""
-    replay = Scheduler(plan := make_plan(SPEC, hourly_load()))
+    scheduler = Scheduler(plan := make_plan(SPEC, hourly_load()))
 
     def tell(outcome_of):
-        return replay.tell(Round(replay.tasks, list(map(outcome_of, replay.tasks)), 1))
+        return scheduler.tell(Round(scheduler.tasks, list(map(outcome_of, scheduler.tasks)), 1))
 
     (select,) = tell(lambda _: Outcome(status="complete", score=1, details=TRIAL))
-    tell(
-        lambda _: Outcome(
-            status="complete", details=EnsembleConfig(picks=select.args.picks, is_fixed=False).model_dump()
-        )
-    )
+    tell(lambda _: Outcome(status="complete", ensemble=EnsembleConfig(members=select.args.members, is_fixed=False)))
     (assess,) = tell(lambda task: refit(task.architecture, task.args.cutoff == plan.split.holdout[-1].stop))
     (finish,) = tell(lambda _: WHOLE)
-    return assess.args.fits[-1], finish.args.entries[0]
+    return assess.args.fits[-1], finish.args.candidates[0]
 
 
 @pytest.mark.parametrize("skipped", [("mlp", True), ("mlp", False)])
@@ -44,7 +40,7 @@ def test_a_model_that_was_never_scored_is_not_served():
         scored_and_served(lambda name, is_final: WHOLE if is_final == (name == "mlp") else SKIPPED)
 
 
-def test_a_member_that_the_clock_hurried_is_named_with_its_worst_share():
+def test_a_member_that_was_cut_short_is_named_with_its_worst_share():
     shares = {("mlp", True): 0.4, ("mlp", False): 0.7, ("linear", True): 0.97}
-    _, entry = scored_and_served(lambda *refit: Outcome(status="complete", details={"done": shares.get(refit, 1)}))
-    assert entry.hurried == {"mlp (trial 1)": 0.4}
+    _, entry = scored_and_served(lambda *refit: Outcome(status="complete", completed_share=shares.get(refit, 1)))
+    assert entry.truncated == {"mlp (trial 1)": 0.4}

@@ -1,4 +1,4 @@
-"""The job's script, against made-up outcomes: nothing is trained here."""
+"""The scheduler, against made-up outcomes. Nothing is trained here."""
 
 import math
 from itertools import pairwise
@@ -7,7 +7,7 @@ import pytest
 
 from kitecast.errors import KitecastError
 from kitecast.jobs.planning.plan import make_plan
-from kitecast.jobs.scheduling.scheduler import next_round
+from kitecast.jobs.scheduling.scheduler import Scheduler, TasksChangedError
 from kitecast.jobs.tasks import Outcome, Round
 from kitecast.models.registry import TRAINING
 from kitecast.search.registry import OPTIMISERS
@@ -26,14 +26,14 @@ def bowl(task):
 
 
 def repeated(task):
-    return Outcome(status="repeated", details={"repeats": task.args.repeats})
+    return Outcome(status="repeated", details={"repeats": task.args.duplicate_of})
 
 
 def searched(judge=bowl, round_s=1, **fields):
     """The plan, the search's rounds, and the task that follows them."""
     plan, rounds = make_plan(load_spec(**{"architectures": ["lstm"]} | fields), PANEL), []
-    while (tasks := next_round(plan, rounds))[0].stage == "trial":
-        outcomes = [judge(task) if task.args.repeats is None else repeated(task) for task in tasks]
+    while (tasks := Scheduler(plan).tell(*rounds))[0].stage == "trial":
+        outcomes = [judge(task) if task.args.duplicate_of is None else repeated(task) for task in tasks]
         rounds.append(Round(tasks, outcomes, round_s * (len(rounds) + 1)))
     return plan, rounds, tasks[0]
 
@@ -44,14 +44,37 @@ def test_a_counted_search_runs_every_trial_and_replays_alike(algorithm):
     plan, rounds, _ = searched(search=search, architectures=["lstm", "mlp", "baseline"], round_s=1e6)
     assert plan.time_budget_s is None
     assert [task.number for one in rounds for task in one.tasks] == list(range(15))
-    assert [next_round(plan, rounds[:done]) for done in range(3)] == [one.tasks for one in rounds]
+    assert [Scheduler(plan).tell(*rounds[:done]) for done in range(3)] == [one.tasks for one in rounds]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda tasks: [tasks[0].model_copy(update={"params": tasks[1].params}), *tasks[1:]],
+        lambda tasks: [tasks[0].model_copy(update={"architecture": "gru"}), *tasks[1:]],
+        lambda tasks: tasks[:-1],
+    ],
+)
+def test_outcomes_of_other_tasks_are_never_taken_in(change):
+    plan, (first, second), _ = searched(search={"population": 4, "iterations": 2})
+    with pytest.raises(TasksChangedError):
+        Scheduler(plan).tell(first, Round(change(second.tasks), second.outcomes, second.ended_s))
+
+
+def test_tasks_that_differ_only_in_their_time_limits_are_resumed():
+    plan, (first, second), _ = searched(search={"population": 4, "iterations": 2}, time_budget_s=100)
+    other_budget = Scheduler(plan.model_copy(update={"time_budget_s": 101}))
+    assert other_budget.tasks != first.tasks
+    assert [task.params for task in other_budget.tell(first)] == [task.params for task in second.tasks]
 
 
 def test_a_repeated_trial_points_at_the_first():
     search = {"population": 4, "iterations": 3, "only_listed": True, "ranges": {"hidden": {"choices": [8, 16]}}}
     tasks = [task for one in searched(search=search)[1] for task in one.tasks]
-    assert sorted(task.params["hidden"] for task in tasks if task.args.repeats is None) == [8, 16]
-    assert all(tasks[task.args.repeats or 0].params == task.params for task in tasks if task.args.repeats is not None)
+    assert sorted(task.params["hidden"] for task in tasks if task.args.duplicate_of is None) == [8, 16]
+    assert all(
+        tasks[task.args.duplicate_of or 0].params == task.params for task in tasks if task.args.duplicate_of is not None
+    )
 
 
 def test_a_converged_swarm_does_not_train_near_copies():
@@ -59,17 +82,17 @@ def test_a_converged_swarm_does_not_train_near_copies():
     search = {"algorithm": "salp", "population": 10, "iterations": 8, "only_listed": True, "ranges": ranges}
     tasks = [task for one in searched(search=search)[1] for task in one.tasks]
     places = [math.log10(task.params["learning_rate"]) for task in tasks]
-    trained = sorted(places[task.number] for task in tasks if task.args.repeats is None)
+    trained = sorted(places[task.number] for task in tasks if task.args.duplicate_of is None)
     assert len(trained) > 8
     assert min(later - earlier for earlier, later in pairwise(trained)) >= 0.05
-    assert all(abs(places[task.number] - places[twin]) < 0.05 for task in tasks if (twin := task.args.repeats))
+    assert all(abs(places[task.number] - places[twin]) < 0.05 for task in tasks if (twin := task.args.duplicate_of))
 
 
 def test_without_pruning_only_an_exact_copy_is_not_trained():
     ranges = {"learning_rate": {"low": 0.001, "high": 0.01}}
     search = {"algorithm": "salp", "population": 10, "iterations": 8, "only_listed": True, "ranges": ranges}
     tasks = [task for one in searched(search=search | {"prune": False})[1] for task in one.tasks]
-    trained = [task.params["learning_rate"] for task in tasks if task.args.repeats is None]
+    trained = [task.params["learning_rate"] for task in tasks if task.args.duplicate_of is None]
     assert sorted(trained) == sorted({task.params["learning_rate"] for task in tasks})
 
 
@@ -79,10 +102,12 @@ def test_pruning_looks_only_at_finished_generations():
     assert {task.args.prune_thresholds for task in second.tasks} == {(2 * 7,)}
 
 
-def test_a_pruned_trial_counts_at_the_milestones_that_it_reached():
+def test_a_pruned_trial_counts_at_the_rungs_that_it_reached():
     def judge(task):
         if task.number < 3:
-            return Outcome(status="complete", score=1, details=complete(1).details | {"milestones": [task.number, 1]})
+            return Outcome(
+                status="complete", score=1, details=complete(1).details.model_dump() | {"milestones": [task.number, 1]}
+            )
         return Outcome(status="pruned", details={"milestones": [task.number]})
 
     rounds = searched(judge, search={"algorithm": "random", "population": 5, "iterations": 3})[1]
@@ -91,8 +116,10 @@ def test_a_pruned_trial_counts_at_the_milestones_that_it_reached():
 
 def test_early_generations_use_a_subset_and_never_win_on_it():
     search = {"population": 2, "iterations": 3, "subset_generations": 2}
-    _, rounds, select = searched(lambda task: complete(task.args.share), search=search, ensemble={"method": "best"})
-    assert [one.tasks[0].args.share for one in rounds] == [0.5, 0.5, 1]
+    _, rounds, select = searched(
+        lambda task: complete(task.args.data_share), search=search, ensemble={"method": "best"}
+    )
+    assert [one.tasks[0].args.data_share for one in rounds] == [0.5, 0.5, 1]
     assert select.needs[0] >= 4
 
 
@@ -130,7 +157,7 @@ def test_an_open_search_reaches_its_later_phases_even_when_nothing_improves():
         searched(lambda _: complete(1), search=one)[1] for one in ({"two_stage": True}, {"subset_generations": 5})
     )
     assert len({task.params["learning_rate"] for task in staged[-1].tasks}) > 1
-    assert subset[-1].tasks[0].args.share == 1
+    assert subset[-1].tasks[0].args.data_share == 1
 
 
 def test_a_hopeless_architecture_is_dropped():

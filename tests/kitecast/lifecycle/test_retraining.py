@@ -4,7 +4,8 @@ import pytest
 from kitecast.errors import InputError
 from kitecast.jobs.planning.plan import make_plan
 from kitecast.jobs.planning.rows import usable_rows
-from kitecast.jobs.scheduling.scheduler import next_round
+from kitecast.jobs.results import MemberReport, Report
+from kitecast.jobs.scheduling.scheduler import Scheduler
 from kitecast.lifecycle.retraining import fair_holdout, next_spec, require_usable_rows
 from tests.support.panels import changed, hourly_load, load_spec, panel_of
 from tests.support.tiny_model import contract, readings
@@ -25,7 +26,7 @@ def test_a_window_ends_at_the_last_reading_and_hides_all_before_it():
 def test_the_first_trial_of_a_warm_start_repeats_the_best_of_another_search():
     def first_trials(seed, **search):
         spec = load_spec(architectures=["mlp", "trees"], seed=seed, search={"population": 6, "iterations": 2} | search)
-        return next_round(make_plan(spec, hourly_load()), [])
+        return Scheduler(make_plan(spec, hourly_load())).tasks
 
     best = {trial.architecture: trial.params for trial in first_trials(1)[-2:]}
     assert {trial.architecture: trial.params for trial in first_trials(2)[:2]} != best
@@ -36,10 +37,15 @@ def test_the_first_trial_of_a_warm_start_repeats_the_best_of_another_search():
             first_trials(2, start=start)
 
 
-def test_the_next_job_keeps_the_contract_and_starts_from_the_weightiest_members():
-    members = [{"architecture": "mlp", "params": {"dense": size}, "weight": size / 96} for size in (64, 32)]
+def test_the_next_job_keeps_the_contract_and_starts_from_the_heaviest_members():
+    members = [
+        MemberReport.model_construct(architecture="mlp", params={"dense": size}, weight=size / 96) for size in (64, 32)
+    ]
     spec = next_spec(
-        {"seed": 3, "search": {"folds": 2}}, contract(), {"members": members}, {"search": {"prune": False}}
+        {"seed": 3, "search": {"folds": 2}},
+        contract(),
+        Report.model_construct(members=members),
+        {"search": {"prune": False}},
     )
     assert spec == {
         "seed": 3,

@@ -16,7 +16,7 @@ from kitecast.series.gate import Gate, steps_of_day
 from kitecast.series.grid import Grid, Step
 from kitecast.series.issues import Issues
 from kitecast.training.ensemble import Ensemble
-from tests.support.panels import bench_for, hourly_load, load_spec
+from tests.support.panels import context_for, hourly_load, load_spec
 
 HOUR = np.timedelta64(3600, "s")
 SEARCH = {"population": 1, "iterations": 1, "folds": 1}
@@ -57,10 +57,10 @@ def test_windows_hold_only_the_weather_that_was_issued_by_then():
     steps = issued + np.tile(np.arange(72), len(issued) // 72)
     # Each forecast says when it was issued.
     issues = Issues(0 * steps, panel.start + steps * HOUR, panel.start + issued * HOUR, issued.astype(float))
-    _, _, training_set = bench_for(gate_spec(), replace(panel, issues={"temperature": issues}))
-    source = training_set.source_until(len(panel))
-    series, origins = source.origins(0)
-    future = source.windows(series, origins).future[:, 0].numpy()
+    _, _, training_set = context_for(gate_spec(), replace(panel, issues={"temperature": issues}))
+    sampler = training_set.sampler_until(len(panel))
+    series, origins = sampler.origins(0)
+    future = sampler.windows(series, origins).future[:, 0]
     newest, early = (origins + 3) // 12 * 12, origins + 3 < 240
     assert not (future[~early] > origins[~early, None] + 3).any()
     assert (future[~early, 3:] == newest[~early, None].clip(max=issued[-1])).all()
@@ -91,7 +91,7 @@ def test_a_gate_that_cannot_work_is_refused(fields):
 
 def test_recalibration_covers_the_live_errors_and_does_not_compound():
     panel = hourly_load()
-    context, setup, training_set = bench_for(load_spec(), panel)
+    context, candidate, training_set = context_for(load_spec(), panel)
 
     class Steady(Ensemble):
         def predict(self, examples):
@@ -101,9 +101,9 @@ def test_recalibration_covers_the_live_errors_and_does_not_compound():
     origins, leads = np.arange(600, 1400, 8).repeat(24), np.tile(np.arange(24), 100)
     errors = rng.normal(0, 16, len(leads))
     times = panel.times[origins + leads].astype(int).tolist()
-    misses = LiveResiduals(series=[""] * len(leads), times=times, leads=(leads + 1).tolist(), errors=errors.tolist())
-    factors = np.ones((setup.layout.span, 3), np.float32)
+    live = LiveResiduals(series=[""] * len(leads), times=times, leads=(leads + 1).tolist(), errors=errors.tolist())
+    factors = np.ones((candidate.layout.span, 3), np.float32)
     for widening in (2.05, 1, 1):
-        factors, account = recalibrate(context, training_set, Steady(training_set.features, [], [1.0], factors), misses)
-        assert account["widening"] == pytest.approx(widening, rel=0.05)
+        factors, summary = recalibrate(context, training_set, Steady(training_set.features, [], [1.0], factors), live)
+        assert summary.widening == pytest.approx(widening, rel=0.05)
         assert (np.abs(errors) < 10 * factors[leads, 0]).mean() == pytest.approx(0.8, abs=0.03)

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from kitecast.evaluation.report import HoldoutScores, LeadScores
 from kitecast.inference.profiles import learn_profiles
 from kitecast.live.drift import forecast_drift, input_drift
 from kitecast.live.history import RecentHistory
@@ -100,5 +101,8 @@ def test_a_steady_miss_must_stand_out_from_the_season_as_well_as_the_backtest(ea
     forecast = np.where(position < 11 * 24, earlier_miss * (-1) ** (position // 24), 40)
     columns = {"position": position, "start": position // 24, "lead": 1, "actual": 0, "naive": 100}
     recent = pd.DataFrame(columns | {"forecast": forecast, "q0.1": -50, "q0.5": forecast, "q0.9": 50})
-    found = forecast_drift(tiny_model.contract(), recent, {"by_lead": [{"lead": 1, "mae": 10}]})
+    backtest = LeadScores.model_construct(lead=1, mae=10, skill=None)
+    found = forecast_drift(
+        tiny_model.contract(), recent, HoldoutScores.model_construct(overall=backtest, by_lead=[backtest])
+    )
     assert [one.code for one in found] == codes

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from kitecast.evaluation.report import quantile_columns
 from kitecast.live.history import RecentHistory
-from kitecast.live.scoring import ArchivedSteps, bands, scored_points
+from kitecast.live.scoring import ArchivedSteps, scored_points
 from tests.support import tiny_model
 
 CONTRACT = tiny_model.contract(series=("a", "b"))
@@ -25,6 +26,16 @@ def test_each_step_with_a_reading_is_scored_by_the_last_forecast_from_its_start(
                 expected[series, start, position] = (lead + step, degraded[row], *values[row, step], np.float32(actual))
     points = scored_points(CONTRACT, forecasts, RecentHistory(CONTRACT.grid, START, readings, None, START))
     points = points[
-        ["series", "start", "position", "lead", "degraded", "forecast", "naive", *bands(CONTRACT), "actual"]
+        [
+            "series",
+            "start",
+            "position",
+            "lead",
+            "degraded",
+            "forecast",
+            "naive",
+            *quantile_columns(CONTRACT.quantiles),
+            "actual",
+        ]
     ]
     assert sorted(points.itertuples(index=False)) == sorted((*key, *rest) for key, rest in expected.items())

@@ -8,11 +8,12 @@ from kitecast.inference import Predictor
 from kitecast.jobs.execution.finish import make_contract
 from kitecast.models.fitting.config import FitConfig
 from kitecast.models.registry import ARCHITECTURES
-from kitecast.postprocess.forecasts import pack, unpack
+from kitecast.postprocess.forecasts import dump_arrays, load_arrays
 from kitecast.search.space import Space
 from kitecast.training.ensemble import Ensemble
 from kitecast.training.export import ExportedModel, export, run
-from tests.support.panels import bench_for, hourly_load, load_spec
+from kitecast.training.training_set import as_tensors
+from tests.support.panels import context_for, hourly_load, load_spec
 
 NETWORKS = [name for name, architecture in ARCHITECTURES.items() if architecture.is_network]
 LEARNERS = [name for name in ARCHITECTURES if name != "baseline"]
@@ -22,14 +23,14 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CU
 class Course:
     def __init__(self):
         spec = load_spec(architectures=list(ARCHITECTURES), search={"folds": 1})
-        self.context, self.setup, self.training_set = bench_for(spec, hourly_load())
+        self.context, self.candidate, self.training_set = context_for(spec, hourly_load())
         self.later = self.training_set.validation(self.context.plan.split.folds[0].stop)
         self._fitted = {}
 
     def untrained(self, name, seed=0, **params):
         torch.manual_seed(seed)
-        params = Space(self.setup.ranges[name]).defaults | {"dense": 32, "batch_size": 48, "trees": 60} | params
-        return self.context.member(self.setup, self.training_set, name, params)
+        params = Space(self.candidate.ranges[name]).defaults | {"dense": 32, "batch_size": 48, "trees": 60} | params
+        return self.context.build_member(self.candidate, self.training_set, name, params)
 
     def fit(self, name, seed=0, epochs=8, device="cpu"):
         member = self.untrained(name, seed)
@@ -64,7 +65,7 @@ def test_learns_it_on_a_gpu(course, name):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_an_encoder_alone_can_read_its_window(course, name):
     """The head could learn the signal above by itself, so this one is only in the window."""
-    encoder, windows = course.untrained(name).encoder, course.training_set.examples.window[:256]
+    encoder, windows = course.untrained(name).encoder, course.training_set.examples.tokens[:256]
     wanted = windows[:, -2, 0] - windows[:, -1, -3]
     reader = torch.nn.Linear(encoder.size, 1)
     optimiser = torch.optim.Adam([*encoder.parameters(), *reader.parameters()], 0.02)
@@ -86,17 +87,17 @@ def test_the_same_seed_gives_the_same_model(course, name):
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_is_stored_and_restored_whole(course, name):
     restored = course.untrained(name, seed=5)
-    restored.restore(unpack(pack(course.fitted(name).state())))
+    restored.restore(load_arrays(dump_arrays(course.fitted(name).state())))
     assert torch.equal(restored.predict(course.later), course.fitted(name).predict(course.later))
 
 
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_the_exported_file_matches_torch_at_any_batch_size(course, name):
     model = Ensemble(course.training_set.features, [course.fitted(name)], [1.0], np.ones((24, 3), np.float32))
-    series, origins = course.training_set.source.origins(0)
+    series, origins = course.training_set.sampler.origins(0)
 
     def windows(count):
-        batch = course.training_set.source.windows(series[100::90][:count], origins[100::90][:count])
+        batch = course.training_set.sampler.windows(series[100::90][:count], origins[100::90][:count])
         batch.history[0, 0, -5:] = batch.future[-1, 0, 3:9] = torch.nan
         return batch
 
@@ -106,7 +107,7 @@ def test_the_exported_file_matches_torch_at_any_batch_size(course, name):
     for count in (1, 2, 7):
         forecast, quantiles = run(predictor, windows(count))
         with torch.no_grad():
-            np.testing.assert_allclose(quantiles, model(*windows(count)).numpy(), rtol=1e-4)
+            np.testing.assert_allclose(quantiles, model(*as_tensors(windows(count))).numpy(), rtol=1e-4)
         assert np.array_equal(forecast, quantiles[..., 1])
 
 
@@ -116,11 +117,11 @@ def test_quantiles_stay_in_order_on_extreme_inputs(course, name):
     model = Ensemble(
         course.training_set.features, [course.fit(name, epochs=1), course.fitted("baseline")], [1.5, -0.5], factors
     )
-    windows = course.training_set.source.windows(*(part[:50] for part in course.training_set.source.origins(0)))
+    windows = course.training_set.sampler.windows(*(part[:50] for part in course.training_set.sampler.origins(0)))
     torch.manual_seed(0)
-    for table in windows[:2]:
+    for table in as_tensors(windows)[:2]:
         table *= 10 ** torch.randint(-9, 12, table.shape).float() * torch.randn(table.shape).sign()
     with torch.no_grad():
-        quantiles = model(*windows)
+        quantiles = model(*as_tensors(windows))
     assert quantiles.isfinite().all()
     assert (quantiles.diff() >= 0).all()

@@ -8,23 +8,25 @@ from kitecast.models.fitting.losses import point_weights
 from kitecast.models.fitting.stepper import Stepper
 from kitecast.models.spec import TrainingSpec
 from kitecast.search.space import Space
-from tests.support.panels import bench_for, hourly_load, load_spec, panel_of
+from tests.support.panels import context_for, hourly_load, load_spec, panel_of
 
 
 @pytest.fixture(scope="module")
 def parts():
-    return bench_for(load_spec(horizon=4), hourly_load(days=30))
+    return context_for(load_spec(horizon=4), hourly_load(days=30))
 
 
 def network(parts, learns="quantile"):
-    context, setup, training_set = parts
-    setup = setup.model_copy(update={"method": load_spec(training={"loss": learns})})
+    context, candidate, training_set = parts
+    candidate = candidate.model_copy(update={"method": load_spec(training={"loss": learns})})
     torch.manual_seed(0)
-    return context.member(setup, training_set, "mlp", Space(setup.ranges["mlp"]).defaults | {"epochs": 20})
+    return context.build_member(
+        candidate, training_set, "mlp", Space(candidate.ranges["mlp"]).defaults | {"epochs": 20}
+    )
 
 
 def scripted(parts, errors, prune_thresholds=()):
-    """A watch that reports these errors in turn, and keeps the outputs that it was shown."""
+    """Return an evaluation set that reports these errors in turn, and keeps the outputs that it was shown."""
     shown = []
     return EvalSet(
         parts[2].examples.rows(slice(8)), lambda out: shown.append(out) or errors[len(shown) - 1], prune_thresholds
@@ -47,8 +49,8 @@ def test_early_stopping_restores_the_best_weights(parts):
     assert torch.equal(member.predict(eval_set.examples)[..., 1:2], shown[1])
 
 
-@pytest.mark.parametrize(("bars", "pruned"), [((9, 1.5, 9), True), ((9, 9, 9), False)])
-def test_a_trial_behind_its_bar_is_pruned(parts, prune_thresholds, pruned):
+@pytest.mark.parametrize(("prune_thresholds", "pruned"), [((9, 1.5, 9), True), ((9, 9, 9), False)])
+def test_a_trial_above_its_threshold_is_pruned(parts, prune_thresholds, pruned):
     progress = network(parts).fit(
         parts[2].examples, FitConfig(eval_set=scripted(parts, [3, 2, 1, 1], prune_thresholds)[0])
     )
@@ -71,25 +73,25 @@ def test_the_plateau_schedule_halves_the_rate_when_nothing_improves(monkeypatch,
 
 
 def test_a_fit_with_no_time_stops_at_once(parts):
-    assert network(parts).fit(parts[2].examples, FitConfig(epochs=10_000, seconds=0)).epochs == 1
+    assert network(parts).fit(parts[2].examples, FitConfig(epochs=10_000, time_limit_s=0)).epochs == 1
 
 
 def test_peak_weighting_raises_the_forecast():
     panel = hourly_load(days=30)
     panel.values[0, :, 0] = np.random.default_rng(0).exponential(size=len(panel))
-    parts = bench_for(load_spec(horizon=4, kind="runoff", training={"scaling": "standard"}), panel)
+    parts = context_for(load_spec(horizon=4, kind="runoff", training={"scaling": "standard"}), panel)
     examples, levels = parts[2].examples, {}
     for loss in ("mae", "mse", "peak_weighted"):
         member = network(parts, loss)
         member.fit(examples, FitConfig(TrainingSpec(loss=loss)))
-        levels[loss] = parts[2].forecasts(examples, member.predict(examples)).centre.mean()
+        levels[loss] = parts[2].forecasts(examples, member.predict(examples)).median.mean()
     assert levels["mae"] + 0.05 < levels["mse"] < levels["peak_weighted"] - 0.1
 
 
 def test_peak_weighting_counts_a_large_series_no_more_than_a_small_one():
     load, temperature, _ = hourly_load(days=30).values[0].T
     panel = panel_of({"load": np.outer([1, 1, 1000], load), "temperature": [temperature] * 3}, series=("a", "b", "c"))
-    examples = bench_for(load_spec(horizon=4), panel)[2].examples
+    examples = context_for(load_spec(horizon=4), panel)[2].examples
     weights, series = point_weights("peak_weighted", examples).numpy(), examples.series.numpy()
     assert weights[series == 2].mean() == pytest.approx(weights[series == 0].mean(), rel=0.01)
 

@@ -4,18 +4,18 @@ import pytest
 import torch
 
 from kitecast.models.spread import Spread
-from tests.support.panels import bench_for, hourly_load, load_spec
+from tests.support.panels import context_for, hourly_load, load_spec
 
 
 @pytest.mark.parametrize("scale", [0.25, 5])
 def test_intervals_widen_with_an_input_that_tells_of_rough_days_whatever_its_scale(scale):
-    context, setup, training_set = bench_for(load_spec(), hourly_load(days=300))
+    context, candidate, training_set = context_for(load_spec(), hourly_load(days=300))
     torch.manual_seed(0)
     examples = training_set.examples
     rough = (examples.origin // (24 * 20) % 2 == 1)[:, None].expand_as(examples.target)
     steps, target = examples.steps.clone(), torch.randn(rough.shape) * torch.where(rough, 2, 1)
     steps[..., -1] = scale * rough
-    spread = Spread(context.member(setup, training_set, "baseline", {}).shapes)
+    spread = Spread(context.build_member(candidate, training_set, "baseline", {}).shapes)
     spread.fit(replace(examples, steps=steps, target=target), torch.zeros(()))
     low, _, high = spread(torch.zeros(()), steps).unbind(-1)
     covered = ((low <= target) & (target <= high)).float()
