@@ -1,4 +1,4 @@
-"""Promoting a new version. Comparing it with the production version is slow, so that is done before any lock is taken."""
+"""Promoting a new version. Its comparison with production is slow, so it is done before any lock is taken."""
 
 import logging
 from typing import NamedTuple

@@ -29,7 +29,8 @@ class Totals(Record):
     ) -> Self | None:
         """Learn the factors, or return None if there is no interval or there are too few forecasts.
 
-        `residual` is [row, step], the actual less the forecast. A row may hold a sample of the `steps`, which count from 0.
+        `residual` is [row, step], the actual less the forecast. A row may hold a sample of the `steps`, which count
+        from 0.
         """
         width, longest = np.ptp(quantiles, axis=-1), int(steps.max()) + 1
         found = {}
