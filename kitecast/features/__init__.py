@@ -1,1 +1,1 @@
-"""What a model sees: calendar values, scaled windows and the inputs of each step ahead."""
+"""The feature graph, which turns raw windows into the inputs of a model's members."""

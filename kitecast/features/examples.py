@@ -1,4 +1,4 @@
-"""Windows of a panel, taken through the feature graph once so that every fit only has to index them."""
+"""Training and validation examples. Their features are computed once, so that each fit only has to index them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
@@ -14,26 +14,26 @@ from kitecast.postprocess.forecasts import Forecasts
 
 @dataclass(frozen=True)
 class Examples:
-    """One row per window, with some or all of its leads."""
+    """The features and targets of many windows. Each row is one window, with some or all of its leads."""
 
     tokens: Tensor
     summary: Tensor
     steps: Tensor
     offset: Tensor
     target: Tensor
-    """[row, lead]: what members forecast, the scaled actual less the anchor. NaN where there is none."""
+    """The value that members forecast, as [row, lead]: the scaled actual minus `offset`, or NaN if it is missing."""
     actual: Tensor
-    """[row, lead], in raw units."""
+    """The actual values in raw units, as [row, lead]."""
     weight: Tensor
-    """[row, lead]: how much an error on `target` matters. 0 where there is none."""
+    """The loss weight of each target, as [row, lead]. It is 0 where the target is missing."""
     leads: Tensor
     series: Tensor
     origin: Tensor
     """The position in the panel of the first step after the history."""
     size: Tensor
-    """How much the row's series varies, against the others."""
+    """How much the row's series varies, relative to the other series."""
     intact: Tensor
-    """False where a covariate was blanked on purpose."""
+    """Whether the row is as it was recorded. It is False if a column was blanked to imitate a sensor fault."""
 
     def __len__(self) -> int:
         return len(self.origin)
@@ -54,7 +54,10 @@ class Examples:
 
     @classmethod
     def collect(cls, parts: Iterator[Self], most: int) -> Self:
-        """The parts joined, with only one of them in memory at a time. Room that is never filled takes none."""
+        """Concatenate parts of at most `most` rows in all, holding only one part in memory at a time.
+
+        Rows that are allocated but never filled use no memory.
+        """
         first, count = next(parts), 0
         whole = {name: values.new_empty((most, *values.shape[1:])) for name, values in vars(first).items()}
         for part in chain([first], parts):
@@ -64,20 +67,24 @@ class Examples:
         return cls(**whole).rows(slice(count))
 
     def thinned(self, most_points: int) -> Self:
-        """Fewer leads first and only then fewer windows, since one window's leads say much the same."""
+        """Return a subsample of at most `most_points` targets.
+
+        Leads are dropped before windows are, because the leads of one window are strongly correlated.
+        """
         count = min(max(most_points // len(self), 1), self.target.shape[1])
         kept = self.rows(slice(most_points))
-        # Each row starts one lead later, so that all leads stay as common as each other.
+        # Each row starts one lead later than the row before, so that all leads stay equally common.
         rows = torch.arange(len(kept))[:, None]
         leads = (rows + torch.arange(count) * self.target.shape[1] // count) % self.target.shape[1]
         by_lead = ("steps", "offset", "target", "actual", "weight", "leads")
         return replace(kept, **{name: getattr(kept, name)[rows, leads] for name in by_lead})
 
     def latest(self, share: float) -> Self:
+        """Return the most recent `share` of the windows."""
         return self if share == 1 else self.rows(self.origin >= self.origin.float().quantile(1 - share).floor())
 
     def bootstrap(self, seed: int, blocks: int = 24) -> Self:
-        """Stretches of time drawn with replacement. Single windows overlap too much to differ as a sample."""
+        """Return a block bootstrap sample. Single windows overlap too much for their resamples to differ."""
         generator = torch.Generator().manual_seed(seed)
         stretches = self.origin.argsort(stable=True).chunk(blocks)
         drawn = torch.randint(len(stretches), (len(stretches),), generator=generator)

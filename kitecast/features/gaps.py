@@ -1,36 +1,36 @@
-"""Filling missing values from what came before them."""
+"""Imputation of missing values from the values before them."""
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from kitecast.features.batch import cumulative
 from kitecast.features.layout import Layout
-from kitecast.features.view import cumulative
 
 
-def fill_gaps(channels: Tensor, seen: Tensor, layout: Layout) -> Tensor:
-    """A gap takes the history's usual value for that point of the cycle, moved by how far off usual it last was.
+def fill_gaps(channels: Tensor, observed: Tensor, layout: Layout) -> Tensor:
+    """Fill each gap with the history's mean at that point of the cycle, plus the recent deviation from that mean.
 
-    `channels` is [batch, channel, lookback + span], zero where `seen` is zero. An empty channel stays zero, which
-    is its training mean or its seasonal norm.
+    `channels` is [batch, channel, lookback + span], and is zero where `observed` is zero. A channel with no observed
+    value stays zero, which stands for its training mean or its seasonal norm.
     """
     lookback, length = layout.lookback, layout.lookback + layout.span
     cycle = max(layout.cycle, 1)
     first = lookback % cycle
     sums, counts = (
         part[..., first:lookback].reshape(-1, len(layout.channel_columns), lookback // cycle, cycle).sum(2)
-        for part in (channels, seen)
+        for part in (channels, observed)
     )
     mean = sums.sum(-1, keepdim=True) / (counts.sum(-1, keepdim=True) + 1e-3)
     profile = (sums + 1e-3 * mean) / (counts + 1e-3)
     usual = profile.repeat(1, 1, length // cycle + 2)[..., cycle - first : cycle - first + length]
 
-    offs, count = cumulative((channels - usual) * seen), cumulative(seen)
-    off = torch.zeros(())
-    for memory, trust in ((max(2 * cycle, 8), 2.0), (max(cycle // 12, 2), 0.1)):
-        off = (_recent(offs, memory) + trust * off) / (_recent(count, memory) + trust)
-    return channels + (1 - seen) * (usual + off)
+    deviations, count = cumulative((channels - usual) * observed), cumulative(observed)
+    deviation = torch.zeros(())
+    for steps, shrinkage in ((max(2 * cycle, 8), 2.0), (max(cycle // 12, 2), 0.1)):
+        deviation = (_recent_sum(deviations, steps) + shrinkage * deviation) / (_recent_sum(count, steps) + shrinkage)
+    return channels + (1 - observed) * (usual + deviation)
 
 
-def _recent(total: Tensor, memory: int) -> Tensor:
-    return total - pad(total, (memory, 0))[..., :-memory]
+def _recent_sum(total: Tensor, steps: int) -> Tensor:
+    return total - pad(total, (steps, 0))[..., :-steps]

@@ -1,4 +1,4 @@
-"""The shape of a model's inputs. It follows from the data's step, length and kind, and needs no torch."""
+"""The shape of a model's inputs, which follows from the data's step, length and kind. This module needs no torch."""
 
 from typing import Literal
 
@@ -14,33 +14,35 @@ class Layout(Record):
     gap: int
     horizon: int
     patch: int
-    """Steps of the window to one token."""
+    """The number of steps of the window that form one token."""
     cycle: int
-    """Steps until the series repeats: a day below daily steps, else a week or a year of months. 0 for none, or if
-    the lookback is shorter."""
+    """The seasonal period in steps: a day for sub-daily data, otherwise a week, or a year for monthly data.
+
+    It is 0 if the series has no period, or if the lookback is shorter than the period.
+    """
     week: int
-    """Steps in a week, below daily steps. 0 otherwise."""
+    """The number of steps in a week for sub-daily data, and 0 for other data."""
     workdays: bool
-    """Whether the working week matters: to load it does, to a river it does not."""
+    """Whether the working week affects the target, as it does for load but not for a river."""
     floating: bool
-    """Whether the target is seen relative to its recent level, because that level drifts."""
+    """Whether the target's recent level is subtracted from it, because that level drifts."""
     yearly: bool
-    """Whether there is enough history to learn the seasons. With less, the day of the year only memorises."""
+    """Whether the history is long enough to learn the seasons. With less, a model would overfit the day of the year."""
     climatology: bool
-    """Whether columns are seen as departures from their seasonal norm."""
+    """Whether each column's seasonal norm is subtracted from it."""
     spiky: bool
-    """Whether a lone peak may be real. Only a meter read many times a day has neighbours near enough to tell."""
+    """Whether an isolated peak may be real. Only frequent meter readings are close enough to show that one is false."""
     naive_lag: int
-    """How many steps back the naive forecast looks: a week for load, else a day or a year, else the last reading."""
+    """The lag of the naive forecast in steps: a week for load, otherwise a day or a year, or else one step."""
     scaling: Scaling
     non_negative: bool
     columns: tuple[str, ...]
     """The target, then the future covariates, then the past covariates."""
     future_count: int
     label_counts: tuple[int, ...]
-    """For each column, how many labels it has. 0 for numbers."""
+    """The number of labels of each categorical column, and 0 for each numeric column."""
     groups: dict[str, tuple[str, ...]]
-    """Every column, by its source."""
+    """The names of all columns, grouped by their data source."""
 
     @property
     def span(self) -> int:
@@ -52,7 +54,7 @@ class Layout(Record):
 
     @property
     def channel_columns(self) -> list[int]:
-        """The column of each channel. A number is one channel; a category is a flag for each common label."""
+        """The column of each channel. A numeric column is one channel, and a categorical one is one-hot encoded."""
         return [column for column, labels in enumerate(self.label_counts) for _ in range(min(labels, MOST_LABELS) or 1)]
 
     @property
@@ -60,8 +62,8 @@ class Layout(Record):
         return sum(1 <= column <= self.future_count for column in self.channel_columns)
 
     @property
-    def memories(self) -> list[int]:
-        """The lengths of the moving averages that stand for what a building, a soil or a snowpack remembers."""
+    def average_lengths(self) -> list[int]:
+        """The lengths of the moving averages that represent the slow response of a building, a soil or a snowpack."""
         if self.week:
             lengths = [self.cycle // 24, self.cycle // 8, self.cycle // 3, self.cycle, 3 * self.cycle]
         else:

@@ -1,28 +1,28 @@
-"""When each step is: how far ahead, and where in the day, the week and the year."""
+"""Time features of each step ahead: its lead, and its position in the day, the week and the year."""
 
 import torch
 
-from kitecast.features.seasons import waves
-from kitecast.features.view import FeatureBlock, View, take
+from kitecast.features.batch import FeatureBlock, WindowBatch, take
+from kitecast.features.seasons import fourier_terms
 from kitecast.series.calendar import COLUMNS
 
 LEAD_INPUTS = 3
-"""The first inputs of every step, which depend on its lead alone."""
+"""The number of features at the start of every step that depend only on its lead."""
 
 
-def timing_inputs(view: View) -> FeatureBlock:
-    layout, block = view.layout, FeatureBlock()
-    lead, last = view.leads.float(), layout.lookback - 1
-    fades = [(-lead / max(layout.span / parts, least)).exp() for parts, least in ((4, 1.5), (24, 0.5))]
-    block.core_steps.append(torch.stack([lead / layout.span, *fades]).expand(view.target.shape[0], -1, -1))
+def timing_inputs(batch: WindowBatch) -> FeatureBlock:
+    layout, block = batch.layout, FeatureBlock()
+    lead, last = batch.leads.float(), layout.lookback - 1
+    decays = [(-lead / max(layout.span / parts, least)).exp() for parts, least in ((4, 1.5), (24, 0.5))]
+    block.core_steps.append(torch.stack([lead / layout.span, *decays]).expand(batch.target.shape[0], -1, -1))
     if layout.week:
-        block.steps.append(waves(take(view.dates("day_fraction"), view.ahead), 4, dim=1))
-        block.summary.append(waves(view.dates("day_fraction")[:, last], 1))
+        block.steps.append(fourier_terms(take(batch.dates("day_fraction"), batch.ahead), 4, dim=1))
+        block.summary.append(fourier_terms(batch.dates("day_fraction")[:, last], 1))
     if layout.workdays:
-        day_types = view.calendar[:, COLUMNS.index("day_off") :]
-        weekday = take(view.dates("weekday"), view.ahead)
-        block.steps += [(weekday[:, None] == torch.arange(7.0)[:, None]).float(), take(day_types, view.ahead)]
+        day_types = batch.calendar[:, COLUMNS.index("day_off") :]
+        weekday = take(batch.dates("weekday"), batch.ahead)
+        block.steps += [(weekday[:, None] == torch.arange(7.0)[:, None]).float(), take(day_types, batch.ahead)]
         block.summary.append(day_types[..., last])
     if layout.yearly:
-        block.steps.append(waves(take(view.dates("year_fraction"), view.ahead), 2, dim=1))
+        block.steps.append(fourier_terms(take(batch.dates("year_fraction"), batch.ahead), 2, dim=1))
     return block

@@ -1,1 +1,1 @@
-"""The members of a model, and the encoders that its networks are built on."""
+"""The members of an ensemble, and the encoders on which its neural networks are built."""

@@ -1,4 +1,4 @@
-"""The feature graph's own first guess, uncorrected. It cannot overfit, which earns it a place on short histories."""
+"""A member that returns the feature graph's offset unchanged. It cannot overfit, which helps on short histories."""
 
 import torch
 from torch import Tensor
@@ -10,7 +10,7 @@ from kitecast.models.point import PointMember
 
 class Baseline(PointMember):
     def fit_centre(self, examples: Examples, config: FitConfig) -> None:
-        """There is nothing to learn."""
+        """Do nothing, because the baseline has no parameters."""
 
     def centre(self, summary: Tensor, steps: Tensor) -> Tensor:
         return torch.zeros_like(steps[..., :1])

@@ -1,4 +1,4 @@
-"""Attention over a token's values, two bidirectional LSTM layers, then attention over time."""
+"""An encoder with attention over each token's values, two bidirectional LSTM layers, and attention over time."""
 
 from torch import Tensor, nn
 

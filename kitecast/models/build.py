@@ -1,4 +1,4 @@
-"""From a name in the registry to an untrained member."""
+"""Construction of an untrained member from its architecture's name in the registry."""
 
 from importlib import import_module
 

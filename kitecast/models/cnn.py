@@ -1,4 +1,4 @@
-"""One convolution along time, pooled in pairs."""
+"""An encoder with one convolution along time, followed by max pooling of pairs."""
 
 from torch import Tensor, nn
 

@@ -1,4 +1,4 @@
-"""A network's architecture is only this: a window of tokens in, one vector out."""
+"""The base class of encoders. Network architectures differ only in how they turn a window's tokens into a vector."""
 
 from abc import ABC, abstractmethod
 
@@ -6,15 +6,15 @@ from torch import Tensor, nn
 
 
 class Encoder(nn.Module, ABC):
-    """Built as `Encoder(shapes, params)`, with the hyperparameters that its entry in the registry declares."""
+    """An encoder is constructed as `Encoder(shapes, params)`, with the hyperparameters that the registry declares."""
 
     size: int
-    """The length of its vector."""
+    """The length of the output vector."""
 
     @abstractmethod
     def forward(self, tokens: Tensor) -> Tensor:
-        """[batch, token, value] to [batch, size]."""
+        """Encode tokens of [batch, token, value] as vectors of [batch, size]."""
 
     def explain(self, tokens: Tensor) -> dict[str, Tensor]:
-        """`attention` as [batch, token] and `gates` as [batch, group], where it has them."""
+        """Return `attention` as [batch, token] and `gates` as [batch, group], if the encoder has them."""
         return {}

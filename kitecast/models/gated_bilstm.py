@@ -1,4 +1,4 @@
-"""Each source of data passes its own gate, then a residual bidirectional LSTM reads what gets through."""
+"""An encoder that gates each group of columns and passes the result to a residual bidirectional LSTM."""
 
 import torch
 from torch import Tensor, nn

@@ -1,4 +1,4 @@
-"""The last state of a GRU."""
+"""An encoder that returns the last hidden state of a GRU."""
 
 from torch import nn
 

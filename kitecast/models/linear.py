@@ -1,4 +1,4 @@
-"""Ridge regression, reweighted toward the median so that a few wild days do not steer it."""
+"""A ridge regression member. It is reweighted toward the median, so that a few outliers do not dominate the fit."""
 
 import torch
 from torch import Tensor
@@ -27,7 +27,7 @@ class Linear(PointMember):
         self.register_buffer("intercept", torch.zeros(()))
 
     def fit_centre(self, examples: Examples, config: FitConfig) -> None:
-        # A straight line cannot bend to a blanked input, so blanked windows would only blur it.
+        # A linear model cannot adapt to a blanked input, so blanked windows would only distort its weights.
         examples = examples.rows(examples.intact).thinned(POINTS)
         by_lead = examples.summary[:, None, :, None] * _lead_curves(examples.steps)[:, :, None]
         design = torch.cat([examples.steps, by_lead.flatten(2)], -1).flatten(0, 1)
@@ -50,5 +50,5 @@ class Linear(PointMember):
 
 
 def _lead_curves(steps: Tensor) -> Tensor:
-    """A constant and the two fades: what the window says may last, wear off slowly or wear off fast."""
+    """Return a constant and two decay curves, so that a summary feature's effect can last, fade slowly or fade fast."""
     return torch.cat([torch.ones_like(steps[..., :1]), steps[..., 1:LEAD_INPUTS]], -1)

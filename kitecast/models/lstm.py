@@ -1,4 +1,4 @@
-"""The last state of an LSTM."""
+"""An encoder that returns the last hidden state of an LSTM."""
 
 from torch import Tensor, nn
 

@@ -1,4 +1,4 @@
-"""What every member of a model can do: fit, forecast, be stored, and be traced into the ONNX graph."""
+"""The base class of ensemble members, which can be fitted, stored, and traced into the ONNX graph."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -16,17 +16,19 @@ POINTS_PER_BATCH = 4096
 
 @dataclass(frozen=True)
 class Shapes:
+    """The sizes of a member's inputs, and the quantiles that it must output."""
+
     token_count: int
     token_groups: tuple[int, ...]
-    """The source of each value of a token."""
+    """The column group of each value of a token."""
     summary: int
     steps: int
     core_summary: int
     core_steps: int
     levels: tuple[float, ...]
-    """The quantiles to give: in order, and symmetric about 0.5, which is among them."""
+    """The quantile levels. They are sorted, include 0.5 and are symmetric about it."""
     knows_seasons: bool = False
-    """Whether training spans a year. If so, an input beyond its range is a real extreme, and not just a new season."""
+    """Whether training spans a year. If so, an input outside its training range is a real extreme, not a new season."""
     learns_quantiles: bool = True
     dropout_passes: int = 0
 
@@ -35,7 +37,7 @@ class Shapes:
         return len(self.token_groups)
 
     def core(self) -> tuple[Tensor, Tensor]:
-        """Masks over the inputs of the summary and of a step."""
+        """Return masks that mark the core features of the summary and of a step."""
         return torch.arange(self.summary) < self.core_summary, torch.arange(self.steps) < self.core_steps
 
 
@@ -49,7 +51,7 @@ class Member(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, tokens: Tensor, summary: Tensor, steps: Tensor) -> Tensor:
-        """[batch, lead, level]: quantiles of the scaled target less its anchor."""
+        """Return the quantiles of the scaled target minus its offset, as [batch, lead, level]."""
 
     @torch.no_grad()
     def predict(self, examples: Examples) -> Tensor:
@@ -59,17 +61,20 @@ class Member(nn.Module, ABC):
         return torch.cat([self(*batch) for batch in batches]).cpu()
 
     def explain(self, examples: Examples) -> dict[str, Tensor]:
-        """Attention or gate weights for each window, where the member has any."""
+        """Return the attention or gate weights for each window, if the member has any."""
         return {}
 
     @property
     def size(self) -> int:
-        """How many numbers it has learned."""
+        """The number of learned parameters."""
         return sum(value.numel() for value in self.state_dict().values())
 
     @property
     def serving_ms(self) -> float:
-        """Roughly what it adds to a forecast of 96 steps. A formula, since a timing would make jobs irreproducible."""
+        """The approximate milliseconds that the member adds to a forecast of 96 steps.
+
+        It comes from a formula, because a measured time would make jobs irreproducible.
+        """
         return 0.03
 
     def state(self) -> dict[str, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Dense layers on the flattened window, each half as wide as the one before."""
+"""An encoder of dense layers on the flattened window, each half as wide as the one before."""
 
 from torch import Tensor, nn
 

@@ -1,4 +1,4 @@
-"""An encoder for the window, and one small head that every step ahead shares."""
+"""The neural network member: an encoder for the window, and one small head that all leads share."""
 
 import math
 from dataclasses import replace
@@ -16,10 +16,10 @@ from kitecast.models.fitting.config import FitConfig, FitResult
 from kitecast.models.fitting.loop import fit
 from kitecast.models.fitting.stepper import Stepper
 from kitecast.models.member import Member, Shapes
-from kitecast.models.spread import POINTS, Spread
+from kitecast.models.point import RESIDUAL_POINTS, ResidualQuantiles
 from kitecast.search.ranges import Params
 
-# A flag that is nearly always zero must not be blown up to the size of the inputs that always matter.
+# This floor keeps a flag that is nearly always zero from being scaled up as far as the other inputs.
 SMALLEST_DEVIATION = 0.3
 MOMENT_POINTS = 12_000
 LEAST_PASS_DROPOUT = 0.05
@@ -36,17 +36,17 @@ class Standardise(nn.Module):
         for name in ("centre", "gain", "low", "high"):
             self.register_buffer(name, torch.zeros(size))
 
-    def fit(self, values: Tensor, emphasis: Tensor, is_free: Tensor) -> None:
-        """Inputs that are not free are held within the range that training has seen."""
+    def fit(self, values: Tensor, emphasis: Tensor, is_unclipped: Tensor) -> None:
+        """Learn each input's mean, deviation and range. Later values are clipped to the range unless `is_unclipped`."""
         size = values.shape[-1]
         sample = values.reshape(-1, size)[:MOMENT_POINTS]
-        # In two steps, since torch is slow to reduce a long and narrow table.
+        # The reduction takes two steps, because torch is slow to reduce a long and narrow table.
         low, high = values.amin(0).view(-1, size).amin(0), values.amax(0).view(-1, size).amax(0)
         self.centre = sample.mean(0)
         deviation = (sample - self.centre).square().mean(0).sqrt().clamp(min=SMALLEST_DEVIATION)
-        # An input that never varied has untrained weights, and must not speak when it first does.
+        # An input that never varied has untrained weights, so its gain is zero in case it varies later.
         self.gain = emphasis * (high > low) / deviation
-        self.low, self.high = torch.where(is_free, -torch.inf, low), torch.where(is_free, torch.inf, high)
+        self.low, self.high = torch.where(is_unclipped, -torch.inf, low), torch.where(is_unclipped, torch.inf, high)
 
     def forward(self, values: Tensor) -> Tensor:
         # Training values lie within the range already.
@@ -73,7 +73,7 @@ class Network(Member):
         self.output = nn.Linear(width, outputs)
         for weights in (self.output.weight, self.direct.weight, self.from_window.weight[width:]):
             nn.init.zeros_(weights)
-        self.spread = Spread(shapes)
+        self.spread = ResidualQuantiles(shapes)
         self.register_buffer("unit", torch.ones(()))
         self.register_buffer("gaps_to_levels", _gaps_to_levels(shapes.levels if outputs > 1 else (0.5,)))
         # onnxruntime removes dropout, so each pass's mask is drawn once and stored with the weights.
@@ -109,13 +109,13 @@ class Network(Member):
         result = fit(self, stepper, int(self.params["epochs"]), config, lambda: self._centres(validation))
         self.cpu()
         if not self.shapes.learns_quantiles and not result.pruned:
-            sample = examples.thinned(POINTS // 4)
+            sample = examples.thinned(RESIDUAL_POINTS // 4)
             self.spread.fit(sample, self._centres(sample)[..., 0].nan_to_num(0, 0, 0))
         return result
 
     def forward(self, tokens: Tensor, summary: Tensor, steps: Tensor) -> Tensor:
-        hidden, straight = self._hidden(*self._standardised(tokens, summary, steps), steps)
-        quantiles = self._quantiles(hidden, straight) * self.unit
+        hidden, linear = self._hidden(*self._standardised(tokens, summary, steps), steps)
+        quantiles = self._quantiles(hidden, linear) * self.unit
         if self.shapes.dropout_passes:
             middle = len(self.gaps_to_levels) // 2
             passes = hidden @ (self.masks * self.output.weight[middle]).T
@@ -137,7 +137,7 @@ class Network(Member):
 
     @torch.no_grad()
     def _centres(self, examples: Examples) -> Tensor:
-        """[row, lead, 1]"""
+        """Return the median forecasts, as [row, lead, 1]."""
         self.eval()
         quantiles = self._quantiles(*self._hidden(*self._standardised(*examples.inputs), examples.steps)) * self.unit
         return quantiles[..., quantiles.shape[-1] // 2, None].cpu()
@@ -147,34 +147,37 @@ class Network(Member):
         return tokens, summary, steps
 
     def _context(self, tokens: Tensor) -> Tensor:
-        """A window identifies its day, so the head must often do without it or it learns the days by heart."""
+        """Encode the window, with dropout of the whole encoding in training.
+
+        A window identifies its day, so a head that always saw the encoding would memorise the training days.
+        """
         kept = 1 - float(self.params["context_dropout"])
         if not self.training:
             return cast(Tensor, self.to_context(self.encoder(tokens))) * kept
-        # A batch is in random order, so its first rows will do, and the encoder never runs on the others.
+        # A batch is in random order, so keeping its first rows is a fair dropout, and the encoder skips the others.
         rows = math.ceil(kept * len(tokens))
         encoded = dropout(self.encoder(tokens[:rows]), float(self.params["dropout"]))
         return pad(self.to_context(encoded), (0, 0, 0, len(tokens) - rows))
 
     def _hidden(self, tokens: Tensor, summary: Tensor, steps: Tensor, raw_steps: Tensor) -> tuple[Tensor, Tensor]:
-        """The head's last layer, and a straight-line term beside it that holds up outside the training range."""
+        """Return the head's last hidden layer, and a linear term that extrapolates outside the training range."""
         whole = self.from_window(torch.cat([self._context(tokens), summary], 1))[:, None]
         hidden = silu(self.from_step(steps) + whole[..., :-LEAD_INPUTS])
         for layer in self.layers:
             hidden = hidden + silu(layer(hidden))
-        straight = self.direct(steps) + (raw_steps[..., :LEAD_INPUTS] * whole[..., -LEAD_INPUTS:]).sum(-1, keepdim=True)
-        return dropout(hidden, self.head_dropout, self.training), straight
+        linear = self.direct(steps) + (raw_steps[..., :LEAD_INPUTS] * whole[..., -LEAD_INPUTS:]).sum(-1, keepdim=True)
+        return dropout(hidden, self.head_dropout, self.training), linear
 
-    def _quantiles(self, hidden: Tensor, straight: Tensor) -> Tensor:
-        """The middle output is the median. The others are gaps that cannot be negative, so levels never cross."""
+    def _quantiles(self, hidden: Tensor, linear: Tensor) -> Tensor:
+        """Return quantiles that never cross: the middle output is the median, and the others are non-negative gaps."""
         output: Tensor = self.output(hidden).float()
         middle = len(self.gaps_to_levels) // 2
         with torch.autocast(output.device.type, enabled=False):
-            return output[..., middle : middle + 1] + straight + softplus(output) @ self.gaps_to_levels
+            return output[..., middle : middle + 1] + linear + softplus(output) @ self.gaps_to_levels
 
 
 def _gaps_to_levels(levels: tuple[float, ...]) -> Tensor:
-    """[gap, level]: adds up gaps outward from the median, at the spacing of a normal curve."""
+    """Return a matrix of [gap, level] that sums gaps outward from the median, spaced like normal quantiles."""
     scores, index = torch.special.ndtri(torch.tensor(levels)), torch.arange(len(levels))
     side = (index - len(levels) // 2).sign()
     gaps = scores - scores[index - side]

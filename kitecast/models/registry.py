@@ -1,4 +1,4 @@
-"""Every architecture with its hyperparameters. The API reads this, so the classes are named here and not imported."""
+"""The architectures and their hyperparameters. The API reads this module, so it names classes and imports none."""
 
 from dataclasses import dataclass
 
@@ -20,12 +20,12 @@ def share(high: float, default: float) -> Range:
 @dataclass(frozen=True)
 class Architecture:
     class_name: str
-    """In the module of `kitecast.models` that has the architecture's name."""
+    """The name of the class, in the module of `kitecast.models` that is named after the architecture."""
     description: str
     ranges: Ranges
     is_network: bool = False
     prior: float = 0.15
-    """Its weight beside other architectures where the history is too short to tell them apart."""
+    """The architecture's prior weight in an ensemble, for histories too short to tell architectures apart."""
 
 
 HEAD: Ranges = {"dense": count(24, 192, 96), "dense_layers": count(1, 3, 2), "context": count(4, 64, 16)}
@@ -44,7 +44,10 @@ CLOSER_FIT = {
     "epochs": 1, "dense": 0.5, "breadth": 0.7, "weight_decay": -0.3, "input_noise": -1, "mixup": -1.2,
     "penalty": -0.7, "trees": 1, "leaves": 0.7, "leaf_share": -0.7,
 }  # fmt: skip
-"""The one direction that matters most on any data: fit more closely, or less. A search tries both ways first."""
+"""The direction in hyperparameter space that fits the training data more closely.
+
+It matters most on any data, so a search first tries a step each way along it.
+"""
 RECURRENT: Ranges = {"hidden": count(8, 96, 24), "layers": count(1, 2, 1)}
 ATTENTION: Ranges = {"width": count(8, 64, 16), "heads": count(1, 8, 2), "encoder_layers": count(1, 2, 1)}
 

@@ -1,4 +1,4 @@
-"""How a job asks for its members to be trained. The API reads this, so it imports no torch."""
+"""The training settings of a job. The API reads this module, so it does not import torch."""
 
 from typing import Annotated, Literal
 
@@ -14,19 +14,19 @@ class TrainingSpec(Record):
     loss: Literal["quantile", "mae", "mse", "peak_weighted"] = "quantile"
     scaling: Scaling | None = None
     schedule: Literal["cosine", "plateau", "constant"] = "cosine"
-    """`cosine` warms up first."""
+    """The learning rate schedule. `cosine` begins with a warm-up."""
     clip: float | None = Field(1, gt=0)
-    """The largest gradient norm."""
+    """The norm to which gradients are clipped."""
     patience: int | None = Field(None, ge=1)
     """Stop after this many epochs without a better validation error, and restore the best weights."""
     noise: Share = 0
-    """The deviation of noise added to the scaled window."""
+    """The standard deviation of the noise that is added to the scaled window in training."""
     stretch: Share = 0
-    """The most by which a window is stretched or squeezed in time."""
+    """The largest share by which a training window is stretched or squeezed in time."""
     sensor_dropout: float = Field(0.05, ge=0, le=0.5)
     """The share of training windows in which a column is blanked."""
     patch: int | None = Field(None, ge=1)
-    """Steps of the window to one token."""
+    """The number of steps of the window that form one token."""
 
     @property
     def validates_every_epoch(self) -> bool:

@@ -1,4 +1,4 @@
-"""A Transformer encoder with sinusoidal positions, read at its last token."""
+"""A Transformer encoder with sinusoidal positions, whose output is its last token."""
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +9,7 @@ from kitecast.search.ranges import Params
 
 
 class TransformerBlock(nn.Module):
-    """Written out because torch's own layer hides its attention weights and exports with a frozen batch size."""
+    """One encoder layer. torch's own layer hides its attention weights and exports with a fixed batch size."""
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
@@ -49,7 +49,7 @@ class Transformer(Encoder):
         return {"attention": self.encode(tokens)[1][:, :, -1].mean(1)}
 
     def encode(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
-        """Every token, and the last block's attention."""
+        """Return all encoded tokens, and the attention weights of the last block."""
         tokens = self.project(tokens) + self.positions
         for block in self.blocks:
             tokens, attention = block(tokens)

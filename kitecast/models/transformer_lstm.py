@@ -1,4 +1,4 @@
-"""An LSTM over everything that a Transformer encoder gives."""
+"""An encoder that runs an LSTM over all output tokens of a Transformer encoder."""
 
 from torch import Tensor
 

@@ -31,10 +31,10 @@ class Trees(PointMember):
     def fit_centre(self, examples: Examples, config: FitConfig) -> None:
         started = time.monotonic()
         examples = examples.thinned(POINTS)
-        seen = ~examples.target.isnan().flatten()
+        observed = ~examples.target.isnan().flatten()
         inputs, target = (
-            _rounded(examples.summary, examples.steps)[seen].numpy(),
-            examples.target.flatten()[seen].numpy(),
+            _rounded(examples.summary, examples.steps)[observed].numpy(),
+            examples.target.flatten()[observed].numpy(),
         )
         settings = {
             "objective": "huber" if config.training.loss in ("quantile", "mae") else "l2",
@@ -54,13 +54,13 @@ class Trees(PointMember):
             "verbose": -1,
         }
 
-        def keep_time(state: lightgbm.callback.CallbackEnv) -> None:
+        def check_time_limit(state: lightgbm.callback.CallbackEnv) -> None:
             config.check_cancelled()
             if time.monotonic() - started > config.time_limit_s:
                 raise lightgbm.EarlyStopException(state.iteration, [])
 
-        data = lightgbm.Dataset(inputs, target, weight=examples.weight.flatten()[seen].numpy())
-        self.booster = lightgbm.train(settings, data, int(self.params["trees"]), callbacks=[keep_time])
+        data = lightgbm.Dataset(inputs, target, weight=examples.weight.flatten()[observed].numpy())
+        self.booster = lightgbm.train(settings, data, int(self.params["trees"]), callbacks=[check_time_limit])
 
     def centre(self, summary: Tensor, steps: Tensor) -> Tensor:
         flat = _Forest.apply(_rounded(summary, steps), self.booster)  # type: ignore[no-untyped-call]
@@ -83,12 +83,15 @@ class Trees(PointMember):
 
 
 def _rounded(summary: Tensor, steps: Tensor) -> Tensor:
-    """A tree would split a true zero from a rounding error, and torch and onnxruntime round differently."""
+    """Return the inputs rounded to a fixed resolution.
+
+    Otherwise a tree could split a true zero from a rounding error, and those differ between torch and onnxruntime.
+    """
     return flat_inputs((summary * RESOLUTION).round(), (steps * RESOLUTION).round())
 
 
 class _Forest(torch.autograd.Function):
-    """LightGBM when it is run, and a TreeEnsembleRegressor node when it is exported."""
+    """Runs LightGBM's prediction in torch, and exports as a TreeEnsembleRegressor node."""
 
     @staticmethod
     def forward(_: Any, inputs: Tensor, booster: lightgbm.Booster) -> Tensor:
@@ -129,6 +132,6 @@ def _node_lists(booster: lightgbm.Booster) -> dict[str, list[Any]]:
 
 
 def _float32_below(threshold: float) -> float:
-    """Rounded to the nearest float32, a threshold could land on an input and send it down the other branch."""
+    """Round a threshold down to float32. Rounding up could reach an input value and send it down the other branch."""
     rounded = np.float32(threshold)
     return float(np.nextafter(rounded, np.float32(-np.inf)) if float(rounded) > threshold else rounded)

@@ -1,4 +1,4 @@
-"""What all optimisers share: ask for a generation of points in the unit cube, and tell their scores."""
+"""The ask-and-tell interface of all optimisers, which propose generations of points in the unit cube."""
 
 from abc import ABC, abstractmethod
 
@@ -11,14 +11,17 @@ NUDGE = 0.05
 
 
 class Optimiser(ABC):
-    """Deterministic given the seed, the progress of each `ask` and the scores told, so a replay resumes a search.
+    """The base class of the optimisers.
 
-    The cube's centre stands for the default hyperparameters. It is the first member of the first generation, whose
-    other members lie within `spread` of the way to the cube's faces.
+    An optimiser depends only on its seed, the progress given to each `ask` and the scores given to `tell`, so repeating
+    those calls resumes a search.
+
+    The cube's centre stands for the default hyperparameters. It is the first point of the first generation, whose other
+    points lie within `spread` of the way to the cube's faces.
     """
 
     greedy = False
-    """Whether a member takes back a move that made it worse."""
+    """Whether an individual returns to its previous position when a move makes its score worse."""
 
     def __init__(self, dimensions: int, population: int, seed: int, spread: float = 1.0) -> None:
         self.dimensions = dimensions
@@ -35,23 +38,26 @@ class Optimiser(ABC):
 
     @abstractmethod
     def move(self, progress: float) -> Floats:
-        """The update rule: where each member goes next. `ask` clips the result to the cube."""
+        """Return the next position of each individual. `ask` clips the result to the cube."""
 
     def suggest(self, points: list[Floats]) -> None:
-        """Before the first `ask`: where the members after the centre start, as far as there are any."""
-        for member, point in zip(self.positions[1:], points, strict=False):
-            member[:] = point
+        """Set the starting points that follow the centre, as many as fit. Call this before the first `ask`."""
+        for position, point in zip(self.positions[1:], points, strict=False):
+            position[:] = point
 
     def ask(self, progress: float) -> Floats:
-        """The next generation, [population, dimensions]. `progress` is the share of the search that is spent."""
+        """Return the next generation as [population, dimensions].
+
+        `progress` is the share of the search that is over.
+        """
         if self.generation and self.dimensions:
-            # While every trial has diverged there is no best to gather around.
+            # As long as every trial has diverged, there is no best point to move toward.
             lost = np.isinf(self.best_score)
             self.asked = self.rng.random(self.shape) if lost else self._nudged(self.move(min(max(progress, 0), 1)))
         return self.asked.copy()
 
     def tell(self, scores: Floats) -> None:
-        """The scores of the generation last asked for. Lower is better, and a diverged trial's is infinite."""
+        """Record the scores of the latest generation. Lower is better, and a diverged trial's score is infinite."""
         scores = np.where(np.isfinite(scores), scores, np.inf).reshape(self.population)
         moved = (scores <= self.scores) | (not self.greedy)
         self.positions = np.where(moved[:, None], self.asked, self.positions)
@@ -61,7 +67,7 @@ class Optimiser(ABC):
         self.generation += 1
 
     def _nudged(self, points: Floats) -> Floats:
-        """Several rules leave the best member where it is, which would spend a trial on a known score."""
+        """Clip points to the cube and perturb any that equal the best, which would waste a trial on a known score."""
         points = points.clip(0, 1)
         idle = (points == self.best).all(axis=1)
         if idle.any():

@@ -13,7 +13,7 @@ INERTIA, PULL = 0.73, 1.5
 class ParticleSwarm(Optimiser):
     """Particles with momentum, each drawn to its own best point and to the swarm's."""
 
-    # `positions` are then the particles' own bests, and `asked` is where they are.
+    # With greedy updates, `positions` holds each particle's personal best and `asked` holds its current position.
     greedy = True
 
     @cached_property

@@ -1,4 +1,4 @@
-"""One declaration of a hyperparameter: its validation, its API schema and its search range."""
+"""Hyperparameter ranges. One declaration serves for validation, for the API's schema and for the search."""
 
 import math
 from typing import Self
@@ -12,7 +12,7 @@ Params = dict[str, Value]
 
 
 class Range(Record):
-    """Numbers from `low` to `high`. The middle of the unit interval decodes to `default`."""
+    """A range of numbers from `low` to `high`. A search starts at `default`."""
 
     low: float
     high: float
@@ -29,6 +29,7 @@ class Range(Record):
         return self
 
     def decode(self, unit: float) -> Value:
+        """Return the value at a point of the unit interval, whose middle gives `default`."""
         warp, unwarp = (math.log, math.exp) if self.log else (float, float)
         # Half a unit of slack gives the two end values of an integer range their fair share.
         slack = 0.49 if self.integer else 0
@@ -40,22 +41,23 @@ class Range(Record):
         return round(value) if self.integer else value
 
     def place(self, value: Value) -> float:
-        """From 0 at `low` to 1 at `high`."""
+        """Return the value's position in the range, from 0 at `low` to 1 at `high`."""
         warp = math.log if self.log else float
         return (warp(float(value)) - warp(self.low)) / (warp(self.high) - warp(self.low) or 1)
 
 
 class Choice(Record):
-    """One of `choices`, each with an equal share. The middle of the unit interval decodes to the first."""
+    """A choice among equally likely values. A search starts at the first."""
 
     choices: tuple[Value, ...] = Field(min_length=1, max_length=100)
 
     def decode(self, unit: float) -> Value:
+        """Return the choice at a point of the unit interval, whose middle gives the first choice."""
         count = len(self.choices)
         return self.choices[(min(int(unit * count), count - 1) - count // 2) % count]
 
     def place(self, value: Value) -> float:
-        """No choice is near another."""
+        """Return the value's index, so that no two choices count as near each other."""
         return self.choices.index(value)
 
 

@@ -1,6 +1,8 @@
-"""From a point of the unit cube to the hyperparameters of one valid trial."""
+"""The search space, which maps points of the unit cube to valid hyperparameters, and the detection of duplicates."""
 
 from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from kitecast.errors import InputError
 from kitecast.search.ranges import Choice, Params, Range, Ranges, Value
@@ -12,10 +14,11 @@ MOST_GROWTH = 8
 """A size may be raised to this many times the top of its usual range."""
 
 
-class Space:
+class SearchSpace:
     def __init__(self, ranges: Ranges) -> None:
         self.ranges = ranges
         self.free = [name for name, allowed in ranges.items() if allowed.decode(0) != allowed.decode(1)]
+        """The hyperparameters that have more than one value. Each is one dimension of the unit cube."""
 
     def decode(self, point: Floats | Sequence[float]) -> Params:
         units = dict(zip(self.free, point, strict=True))
@@ -29,8 +32,9 @@ class Space:
     def defaults(self) -> Params:
         return self.decode([0.5] * len(self.free))
 
-    def fixing(self, params: Params) -> "Space":
-        return Space(self.ranges | {name: Choice(choices=(value,)) for name, value in params.items()})
+    def fixing(self, params: Params) -> "SearchSpace":
+        """Return a copy of the space in which the given hyperparameters are fixed."""
+        return SearchSpace(self.ranges | {name: Choice(choices=(value,)) for name, value in params.items()})
 
     def _nearest_dividing(self, part: str, whole: str, params: Params) -> tuple[int, int]:
         wanted_part, wanted_whole = int(params[part]), int(params[whole])
@@ -41,7 +45,7 @@ class Space:
 
 
 def override(name: str, declared: Range | Choice, wanted: Range | Choice | Value) -> Range | Choice:
-    """What a user wants for a hyperparameter, checked against what it can be at all."""
+    """Return the range that a user asks for, after checking that the hyperparameter can take its values."""
     if not isinstance(wanted, Range | Choice):
         wanted = Choice(choices=(wanted,))
     values = (wanted.low, wanted.high) if isinstance(wanted, Range) else wanted.choices
@@ -80,3 +84,28 @@ def _integers(allowed: Range | Choice) -> Sequence[int]:
     if isinstance(allowed, Choice):
         return [int(value) for value in allowed.choices]
     return range(int(allowed.low), int(allowed.high) + 1)
+
+
+DUPLICATE_DISTANCE = 0.05
+"""Two values are duplicates if they differ by less than this share of their range.
+
+A converged optimiser proposes little else, and such trials differ only by the luck of their seeds.
+"""
+
+
+class DuplicateTrials:
+    """Recognises trials whose hyperparameters are nearly the same as those of an earlier trial."""
+
+    def __init__(self, ranges: Ranges, *, exact: bool) -> None:
+        self._ranges, self._resolution = ranges, 1e-12 if exact else DUPLICATE_DISTANCE
+        self._numbers: list[int] = []
+        self._places = np.empty((len(ranges), 0))
+
+    def earlier(self, params: Params, number: int) -> int | None:
+        """Return the number of the first trial that is near in every hyperparameter. If none is, remember this one."""
+        place = np.array([allowed.place(params[name]) for name, allowed in self._ranges.items()])[:, None]
+        if (near := (np.abs(self._places - place) < self._resolution).all(axis=0)).any():
+            return self._numbers[int(near.argmax())]
+        self._numbers.append(number)
+        self._places = np.hstack([self._places, place])
+        return None

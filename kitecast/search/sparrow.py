@@ -8,7 +8,7 @@ from kitecast.search.optimiser import CENTRE, Optimiser
 from kitecast.types import Floats
 
 PRODUCERS, SCOUTS, SAFETY = 0.2, 0.15, 0.8
-# The rules take standard normal steps, so the cube reaches three deviations to each side of the origin.
+# The update rules take standard normal steps, so the cube is scaled to three deviations on each side of the origin.
 WIDTH = 6.0
 EPSILON = 1e-9
 
@@ -43,7 +43,7 @@ class Sparrow(Optimiser):
 
     def _scout(self, x: Floats, scores: Floats) -> Floats:
         best, worst = float(scores[0]), float(scores[-1])
-        # As a share of the scores, so that the step does not depend on the target's unit.
+        # The lead is relative to the scores, so that the step does not depend on the target's unit.
         lead = 1.0 if math.isinf(worst) else (worst - best) / (max(abs(best), abs(worst)) or 1)
         toward_best = x[0] + self.rng.standard_normal(self.shape) * np.abs(x - x[0])
         away = x - self.rng.uniform(-1, 1, self.shape) * np.abs(x - x[-1]) / (lead + EPSILON)

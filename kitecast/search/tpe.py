@@ -10,7 +10,7 @@ class Tpe(Optimiser):
     """Optuna's tree-structured Parzen estimator, as a control: samples where good trials are denser than bad ones."""
 
     def __init__(self, dimensions: int, population: int, seed: int, spread: float = 1.0) -> None:
-        import optuna  # Slow to import, and the API only lists this class.
+        import optuna  # Optuna is slow to import, and the API only lists this class.
 
         super().__init__(dimensions, population, seed, spread)
         optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -25,7 +25,8 @@ class Tpe(Optimiser):
         # The sampler steers clear of running trials, which spreads a generation out.
         trials = [self.study.ask(self.space) for _ in range(self.population)]
         for trial in trials:
-            self.study.tell(trial, state=TrialState.FAIL)  # Withdrawn: `tell` adds each point as it was tried.
+            # The trial is withdrawn, because `tell` adds each point as it was really tried.
+            self.study.tell(trial, state=TrialState.FAIL)
         return np.array([[trial.params[axis] for axis in self.space] for trial in trials])
 
     def tell(self, scores: Floats) -> None:

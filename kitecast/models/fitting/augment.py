@@ -1,4 +1,4 @@
-"""Random changes to a batch that leave its lesson the same, so that a network cannot learn windows by heart."""
+"""Data augmentation: small random changes to a batch that keep a network from memorising windows."""
 
 import torch
 from torch import Tensor
@@ -14,12 +14,12 @@ def stretch(tokens: Tensor, most: float) -> Tensor:
 
 
 def jitter(values: Tensor, deviation: Tensor | float) -> Tensor:
-    """One draw per window and input. Drawn anew for each lead, the noise would average out."""
+    """Add noise that is drawn once for each window and input. Noise drawn for each lead would average out."""
     shape = (len(values), *[1] * (values.dim() - 2), values.shape[-1])
     return values + deviation * torch.randn(shape, device=values.device)
 
 
 def mix(batch: list[Tensor], most: float) -> list[Tensor]:
-    """Move each row, target included, part of the way to its neighbour. It favours straight-line responses."""
+    """Apply mixup, which favours linear responses: move each row and its target part of the way to its neighbour."""
     share = most * torch.rand(len(batch[0]), device=batch[0].device)
     return [part.lerp(part.roll(1, 0), share.view(-1, *[1] * (part.dim() - 1))) for part in batch]

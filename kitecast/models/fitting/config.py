@@ -33,7 +33,7 @@ class FitConfig:
     data_share: float = 1.0
     """The share of the training windows that the fit has. An epoch is shortened to match."""
     epochs: int | None = None
-    """Overrides the hyperparameter. A refit has nothing to stop early on, so it trains as long as its trial did."""
+    """The number of epochs, in place of the hyperparameter. A refit cannot stop early, so it copies its trial's."""
     time_limit_s: float = math.inf
     """A fit that would take longer runs through its learning rate schedule in fewer steps."""
     check_cancelled: Callable[[], object] = lambda: None
@@ -45,7 +45,7 @@ class FitResult:
     curve: list[float] = field(default_factory=list)
     """The validation error, each time that it was measured."""
     rung_errors: list[float] = field(default_factory=list)
-    """The best validation error by each of `RUNGS`."""
+    """The best validation error so far at each of `RUNGS`."""
     epochs: int | None = None
     """How many epochs the kept weights were trained for."""
     pruned: bool = False

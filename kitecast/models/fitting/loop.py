@@ -1,4 +1,4 @@
-"""The one loop that trains every network: its schedule, early stopping and pruning."""
+"""The training loop of every network, with its learning rate schedule, early stopping and pruning."""
 
 import math
 import time
@@ -16,14 +16,14 @@ PLATEAU_EPOCHS = 4
 def fit(
     network: nn.Module, stepper: Stepper, epochs: int, config: FitConfig, predict: Callable[[], Tensor]
 ) -> FitResult:
-    """`predict` gives the network's output on the watched windows."""
+    """Train the network. `predict` returns the network's output on the validation windows."""
     training, result = config.training, FitResult()
     total = (config.epochs or epochs) * stepper.steps_per_epoch
     best, best_epoch, best_weights = math.inf, 0, None
     started, done, steps, slowdown = time.monotonic(), 0.0, 0, 1.0
     while done < 1:
         config.check_cancelled()
-        # A refit has no plateau to watch for, so it anneals instead.
+        # A refit has no validation error in which to detect a plateau, so it uses the cosine schedule.
         annealed = training.schedule == "cosine" or (training.schedule == "plateau" and config.eval_set is None)
         stepper.step(_warm_cosine(done + 0.5 / total) if annealed else slowdown)
         steps += 1

@@ -1,4 +1,4 @@
-"""One optimiser step on a random batch. The examples stay on the device, and the host never waits for it."""
+"""Gradient steps on random batches. The examples stay on the device, so the host never has to wait for it."""
 
 from collections.abc import Callable
 from functools import cache
@@ -14,7 +14,7 @@ from kitecast.search.ranges import Params
 from kitecast.types import Json
 
 SHORTEST_EPOCH, LONGEST_EPOCH = 512, 2048
-"""In windows. Beyond that, more windows are mostly the same ones shifted by a step."""
+"""The limits of an epoch's length, in windows. Further windows would mostly be the same ones shifted by a step."""
 EAGER_STEPS = 3
 
 
@@ -57,6 +57,7 @@ class Stepper:
         self._graph: torch.cuda.CUDAGraph | None = None
 
     def step(self, rate_share: float) -> None:
+        """Take one gradient step, at `rate_share` times the peak learning rate."""
         self._rate.fill_(self._peak_rate * rate_share)
         self._steps += 1
         if self._device.type != "cuda" or self._steps <= EAGER_STEPS:
@@ -91,5 +92,5 @@ class Stepper:
 
 @cache
 def _is_fast_in_bfloat16(device: str) -> bool:
-    """A GPU gains nothing from it at these sizes, and a CPU without the instructions loses a great deal."""
+    """Return whether bfloat16 pays off. A GPU gains nothing at these sizes, and a CPU without support is far slower."""
     return device == "cpu" and torch.cpu._is_avx512_bf16_supported()

@@ -1,4 +1,4 @@
-"""What the transforms read, and what they give."""
+"""The input and output types of the feature functions, and the tensor operations that those functions share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,22 +12,22 @@ from kitecast.series.calendar import COLUMNS
 
 
 @dataclass(frozen=True)
-class View:
-    """A batch of windows, scaled and without gaps. Time is the last axis: `lookback` steps, then `span` steps."""
+class WindowBatch:
+    """A batch of scaled windows with their gaps filled. The last axis is time: `lookback` steps, then `span` steps."""
 
     layout: Layout
     target: Tensor
-    """[batch, lookback], less its recent level or its seasonal norm."""
+    """The target minus its recent level or its seasonal norm, as [batch, lookback]."""
     covariates: Tensor
-    """[batch, channel, lookback], less their seasonal norm."""
-    drivers: Tensor
-    """[batch, driver, time]: the future covariates, then each of them bent, for responses that are not straight."""
-    seen: Tensor
-    """[batch, channel, time]: 1 where a value was given, 0 where it was filled. The target is channel 0."""
+    """The history of the covariates minus their seasonal norms, as [batch, channel, lookback]."""
+    future_features: Tensor
+    """The future covariates followed by their nonlinear terms, as [batch, feature, time]."""
+    observed: Tensor
+    """A mask of [batch, channel, time] that is 1 for a given value and 0 for a filled one. Channel 0 is the target."""
     calendar: Tensor
-    """[batch, column, time]"""
+    """The calendar columns, as [batch, column, time]."""
     leads: Tensor
-    """Which steps ahead to describe, from 0."""
+    """The steps ahead for which features are computed, counted from 0."""
 
     @property
     def ahead(self) -> Tensor:
@@ -40,10 +40,10 @@ class View:
 
 @dataclass
 class FeatureBlock:
-    """Inputs of each step ahead, [batch, input, lead], and of the window as a whole, [batch, input].
+    """Features of each step ahead, as [batch, input, lead], and of the whole window, as [batch, input].
 
-    Core inputs are few, and are changes rather than levels, so they hold in a season that training has not seen.
-    Members can lean on them when the history is short.
+    The core features are a few changes rather than levels, so they remain valid in a season that training has not seen.
+    Members can rely on them when the history is short.
     """
 
     core_steps: list[Tensor] = field(default_factory=list)
@@ -53,7 +53,7 @@ class FeatureBlock:
 
 
 def take(values: Tensor, positions: Tensor) -> Tensor:
-    """`values[..., positions]` as one gather."""
+    """Return `values[..., positions]`, computed as one gather."""
     taken = _along_time(values, lambda values, axis: values.index_select(axis, positions.flatten()))
     return taken.view(-1, *map(int, values.shape[1:-1] + positions.shape))
 
@@ -63,25 +63,28 @@ def cumulative(values: Tensor) -> Tensor:
 
 
 def _along_time(values: Tensor, operation: Callable[[Tensor, int], Tensor]) -> Tensor:
-    """onnxruntime gathers and sums along a last axis one value at a time, and along any other, all channels at once."""
+    """Apply an operation along the time axis, which is moved away from the last place during export.
+
+    onnxruntime gathers and sums one value at a time along the last axis, but all channels at once along any other.
+    """
     if torch.onnx.is_in_onnx_export() and values.dim() == 3:
         return operation(values.transpose(1, 2), 1).transpose(1, 2).contiguous()
     return operation(values, -1)
 
 
 def running_total(values: Tensor) -> Tensor:
-    """Along the last axis, with a leading zero: `total[j] - total[i]` is the sum of `values[i:j]`."""
+    """Return the cumulative sum over time with a leading zero, so `total[j] - total[i]` is the sum of `values[i:j]`."""
     return pad(cumulative(values), (1, 0))
 
 
 def moving_mean(total: Tensor, ends: Tensor, length: int | Tensor) -> Tensor:
-    """From a running total, the mean of the `length` values up to and including each of `ends`."""
+    """Return the mean of the `length` values up to and including each of `ends`, given their running total."""
     starts = (ends + 1 - length).clamp(min=0)
     return (take(total, ends + 1) - take(total, starts)) / (ends + 1 - starts)
 
 
 def latest_means(values: Tensor, lengths: list[int]) -> Tensor:
-    """[batch, ..., time] to [batch, input]: the means of the last so many values, for each length that fits."""
+    """Return the means of the latest values of [batch, ..., time], for each length that fits, as [batch, input]."""
     count = int(values.shape[-1])
     fitting = torch.tensor([length for length in lengths if length <= count])
     return (values @ ((torch.arange(count, 0, -1)[:, None] <= fitting) / fitting)).flatten(1)
