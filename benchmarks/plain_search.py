@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from kitecast.jobs.planning.plan import Plan
 from kitecast.jobs.planning.split import RowRange
 from kitecast.search.ranges import Params, Range
-from kitecast.search.space import Space
+from kitecast.search.space import SearchSpace
 from kitecast.series.panel import Panel
 from kitecast.windows.sampler import learn_faults, without_faults
 
@@ -95,7 +95,7 @@ def plain_seconds(plan: Plan, panel: Panel, device: str, candidates: list[Params
 def optuna_search(plan: Plan, panel: Panel, trials: int, most_cpu_s: float) -> optuna.Study:
     """TPE with the median pruner, on one thread. Each trial has `cpu_s`, the processor time at which it ended."""
     task, started = PlainTask(plan, panel, plan.split.folds[0]), time.process_time()
-    free = {name: _ranges(plan)[name] for name in Space(_ranges(plan)).free}
+    free = {name: _ranges(plan)[name] for name in SearchSpace(_ranges(plan)).free}
 
     def objective(trial: optuna.Trial) -> float:
         try:
@@ -112,7 +112,7 @@ def optuna_search(plan: Plan, panel: Panel, trials: int, most_cpu_s: float) -> o
     torch.manual_seed(0)
     sampler = optuna.samplers.TPESampler(seed=0, n_startup_trials=5)
     study = optuna.create_study(sampler=sampler, pruner=optuna.pruners.MedianPruner(n_startup_trials=2))
-    study.enqueue_trial({name: Space(_ranges(plan)).defaults[name] for name in free})
+    study.enqueue_trial({name: SearchSpace(_ranges(plan)).defaults[name] for name in free})
     study.optimize(objective, trials)
     return study
 

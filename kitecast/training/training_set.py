@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from kitecast.features.examples import Examples
-from kitecast.features.graph import Features, Frame
+from kitecast.features.graph import FeatureOutput, Features
 from kitecast.features.layout import Layout
 from kitecast.models.fitting.regression import flat_inputs, ridge
 from kitecast.postprocess.forecasts import Forecasts
@@ -66,7 +66,7 @@ class TrainingSet:
         return WindowSampler(self.layout.window, self._values[:, :stop], self._calendar, self.faults, self._forecasts)
 
     @cached_property
-    def sample(self) -> Frame:
+    def sample(self) -> FeatureOutput:
         """The features of two windows at every lead, from which members take their input sizes."""
         series, origins = (part[[0, -1]] for part in self.sampler.origins(0))
         leads = torch.arange(self.layout.gap, self.layout.span)

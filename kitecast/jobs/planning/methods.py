@@ -10,7 +10,7 @@ from kitecast.jobs.spec import Candidate, JobSpec, Method
 from kitecast.models.registry import ARCHITECTURES
 from kitecast.search.ranges import Choice, Range, Ranges, Value
 from kitecast.search.registry import OPTIMISERS
-from kitecast.search.space import Space, with_overrides
+from kitecast.search.space import SearchSpace, with_overrides
 from kitecast.text import quoted
 from kitecast.types import Json
 
@@ -40,7 +40,7 @@ def ranges_of(architecture: str, method: Method, layout: Layout, effective_sampl
     ranges = with_overrides(declared, wanted)
     for name, value in method.search.start.get(architecture, {}).items():
         ranges[name] = _starting_at(name, ranges[_known("hyperparameter", name, ranges)], value)
-    space = Space(ranges)
+    space = SearchSpace(ranges)
     if method.search.only_listed:
         space = space.fixing({name: value for name, value in space.defaults.items() if name not in wanted})
     space.defaults  # noqa: B018 - refuses ranges that hold no valid trial
@@ -49,7 +49,7 @@ def ranges_of(architecture: str, method: Method, layout: Layout, effective_sampl
 
 def populations_of(ranges: dict[str, Ranges], population: int | None) -> dict[str, int]:
     """Share `population` among the architectures. One that has nothing to search needs only one trial."""
-    searched = [one for one in ranges if Space(ranges[one]).free] or list(ranges)
+    searched = [one for one in ranges if SearchSpace(ranges[one]).free] or list(ranges)
     if population is None:
         sizes = {one: DEFAULT_POPULATIONS.get(one, 3) if len(searched) > 2 else 8 // len(searched) for one in searched}
     else:

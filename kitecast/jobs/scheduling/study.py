@@ -10,11 +10,10 @@ import numpy as np
 from kitecast.jobs.planning.plan import CandidatePlan
 from kitecast.jobs.tasks import Outcome, Task
 from kitecast.models.registry import ARCHITECTURES, CLOSER_FIT, TRAINING
-from kitecast.search.duplicates import DuplicateTrials
 from kitecast.search.optimiser import CENTRE
 from kitecast.search.ranges import Params
 from kitecast.search.registry import OPTIMISERS
-from kitecast.search.space import Space
+from kitecast.search.space import DuplicateTrials, SearchSpace
 
 FIRST_SPREAD = 0.6
 """The first generation is drawn from this share of each range, around its default."""
@@ -50,7 +49,7 @@ class Study:
         self.trials: list[Trial] = []
         self.best_fitness: list[float] = []
         """The best fitness after each generation that had all the data. A second stage starts this list again."""
-        self._whole, self._seed = Space(candidate.ranges[architecture]), seed
+        self._whole, self._seed = SearchSpace(candidate.ranges[architecture]), seed
         self._population, self._second_stage = candidate.populations[architecture], False
         self.duplicates: dict[float, DuplicateTrials] = defaultdict(
             lambda: DuplicateTrials(self._whole.ranges, exact=not self.search.prune)
@@ -107,7 +106,7 @@ class Study:
         """How long a fit with the default hyperparameters takes."""
         return self.trials[0].outcome.details.fit_s or math.inf
 
-    def _start(self, space: Space) -> None:
+    def _start(self, space: SearchSpace) -> None:
         self._space = space
         spread = 1 if self.search.only_listed else FIRST_SPREAD
         self._optimiser = OPTIMISERS[self.search.algorithm](len(space.free), self._population, self._seed, spread)

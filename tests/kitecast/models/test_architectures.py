@@ -9,7 +9,7 @@ from kitecast.jobs.execution.finish import make_contract
 from kitecast.models.fitting.config import FitConfig
 from kitecast.models.registry import ARCHITECTURES
 from kitecast.postprocess.forecasts import dump_arrays, load_arrays
-from kitecast.search.space import Space
+from kitecast.search.space import SearchSpace
 from kitecast.training.ensemble import Ensemble
 from kitecast.training.export import ExportedModel, export, run
 from kitecast.training.training_set import as_tensors
@@ -29,7 +29,9 @@ class Course:
 
     def untrained(self, name, seed=0, **params):
         torch.manual_seed(seed)
-        params = Space(self.candidate.ranges[name]).defaults | {"dense": 32, "batch_size": 48, "trees": 60} | params
+        params = (
+            SearchSpace(self.candidate.ranges[name]).defaults | {"dense": 32, "batch_size": 48, "trees": 60} | params
+        )
         return self.context.build_member(self.candidate, self.training_set, name, params)
 
     def fit(self, name, seed=0, epochs=8, device="cpu"):

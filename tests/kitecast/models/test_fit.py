@@ -7,7 +7,7 @@ from kitecast.models.fitting.config import EvalSet, FitConfig
 from kitecast.models.fitting.losses import point_weights
 from kitecast.models.fitting.stepper import Stepper
 from kitecast.models.spec import TrainingSpec
-from kitecast.search.space import Space
+from kitecast.search.space import SearchSpace
 from tests.support.panels import context_for, hourly_load, load_spec, panel_of
 
 
@@ -21,7 +21,7 @@ def network(parts, learns="quantile"):
     candidate = candidate.model_copy(update={"method": load_spec(training={"loss": learns})})
     torch.manual_seed(0)
     return context.build_member(
-        candidate, training_set, "mlp", Space(candidate.ranges["mlp"]).defaults | {"epochs": 20}
+        candidate, training_set, "mlp", SearchSpace(candidate.ranges["mlp"]).defaults | {"epochs": 20}
     )
 
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from kitecast.models.spread import Spread
+from kitecast.models.point import ResidualQuantiles
 from tests.support.panels import context_for, hourly_load, load_spec
 
 
@@ -15,7 +15,7 @@ def test_intervals_widen_with_an_input_that_tells_of_rough_days_whatever_its_sca
     rough = (examples.origin // (24 * 20) % 2 == 1)[:, None].expand_as(examples.target)
     steps, target = examples.steps.clone(), torch.randn(rough.shape) * torch.where(rough, 2, 1)
     steps[..., -1] = scale * rough
-    spread = Spread(context.build_member(candidate, training_set, "baseline", {}).shapes)
+    spread = ResidualQuantiles(context.build_member(candidate, training_set, "baseline", {}).shapes)
     spread.fit(replace(examples, steps=steps, target=target), torch.zeros(()))
     low, _, high = spread(torch.zeros(()), steps).unbind(-1)
     covered = ((low <= target) & (target <= high)).float()
