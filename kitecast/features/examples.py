@@ -1,15 +1,17 @@
 """Training and validation examples. Their features are computed once, so that each fit only has to index them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
 from itertools import chain
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from kitecast.features.graph import Inputs
 from kitecast.postprocess.forecasts import Forecasts
+from kitecast.types import Ints
+from kitecast.windows.builder import Windows
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,10 @@ class Examples:
     """How much the row's series varies, relative to the other series."""
     intact: Tensor
     """Whether the row is as it was recorded. It is False if a column was blanked to imitate a sensor fault."""
+    history_share: Tensor
+    """The share of the feature graph's window that lies after the series' first reading in it."""
+    windows: Callable[[Ints, Ints], Windows] | None = None
+    """Cuts the raw windows of these series and origins again. They are too large to keep."""
 
     def __len__(self) -> int:
         return len(self.origin)
@@ -42,15 +48,19 @@ class Examples:
     def inputs(self) -> Inputs:
         return Inputs(self.tokens, self.summary, self.steps)
 
+    @property
+    def _tensors(self) -> dict[str, Any]:
+        return {name: values for name, values in vars(self).items() if isinstance(values, Tensor)}
+
     def beside(self, quantiles: Tensor) -> Forecasts:
         """Return these windows' actuals together with their forecast quantiles, which are in raw units."""
         return Forecasts(quantiles.numpy(), *(getattr(self, field.name).numpy() for field in fields(Forecasts)[1:]))
 
     def rows(self, which: Tensor | slice) -> Self:
-        return replace(self, **{field.name: getattr(self, field.name)[which] for field in fields(self)})
+        return replace(self, **{name: values[which] for name, values in self._tensors.items()})
 
     def to(self, device: str) -> Self:
-        return replace(self, **{field.name: getattr(self, field.name).to(device) for field in fields(self)})
+        return replace(self, **{name: values.to(device) for name, values in self._tensors.items()})
 
     @classmethod
     def collect(cls, parts: Iterator[Self], most: int) -> Self:
@@ -59,12 +69,12 @@ class Examples:
         Rows that are allocated but never filled use no memory.
         """
         first, count = next(parts), 0
-        whole = {name: values.new_empty((most, *values.shape[1:])) for name, values in vars(first).items()}
+        whole = {name: values.new_empty((most, *values.shape[1:])) for name, values in first._tensors.items()}
         for part in chain([first], parts):
-            for name, values in vars(part).items():
+            for name, values in part._tensors.items():
                 whole[name][count : count + len(part)] = values
             count += len(part)
-        return cls(**whole).rows(slice(count))
+        return replace(first, **whole).rows(slice(count))
 
     def thinned(self, most_points: int) -> Self:
         """Return a subsample of at most `most_points` targets.

@@ -100,6 +100,11 @@ class Features(nn.Module):
             Inputs(window_tokens(batch), summary, steps.transpose(1, 2)), offset, (core_summary, core_steps)
         )
 
+    def restore(self, output: Tensor, offset: Tensor, series: Tensor) -> Tensor:
+        """Return a fitted member's output of [batch, lead, level] in raw units."""
+        scaled = offset[..., None] + output
+        return self.scaler.restore(scaled.flatten(1), series).view(-1, *map(int, scaled.shape[1:]))
+
 
 def _join(core: list[list[Tensor]], others: list[list[Tensor]]) -> tuple[Tensor, int]:
     joined = torch.cat([part for parts in core + others for part in parts], 1)

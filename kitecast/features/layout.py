@@ -11,6 +11,7 @@ MOST_LABELS = 8
 
 class Layout(Record):
     lookback: int
+    """The steps of history that the feature graph reads."""
     gap: int
     horizon: int
     patch: int
@@ -43,6 +44,10 @@ class Layout(Record):
     """The number of labels of each categorical column, and 0 for each numeric column."""
     groups: dict[str, tuple[str, ...]]
     """The names of all columns, grouped by their data source."""
+    pretrained_lookback: int = 0
+    """The steps of history that the pre-trained member reads, or 0 for a job without that member."""
+    step_s: int = 0
+    """The length of a step in seconds, or 0 for a step of months."""
 
     @property
     def span(self) -> int:
@@ -50,7 +55,9 @@ class Layout(Record):
 
     @property
     def window(self) -> WindowShape:
-        return WindowShape(self.lookback, self.gap, self.horizon, self.future_count)
+        return WindowShape(
+            max(self.lookback, self.pretrained_lookback), self.gap, self.horizon, self.future_count, self.lookback
+        )
 
     @property
     def channel_columns(self) -> list[int]:

@@ -72,6 +72,8 @@ class Contract(Record):
     gap: int
     """Steps between the last reading and the first forecast step. `future` covers them too."""
     lookback: int
+    min_history: int = 0
+    fitted_lookback: int = 0
     history_columns: tuple[str, ...]
     """What a request sends: the `input_columns`, with the station's weather in place of a derived one."""
     future_columns: tuple[str, ...]

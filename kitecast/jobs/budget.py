@@ -19,6 +19,8 @@ REFIT_SHARE = 0.25
 EXPORT_SHARE, LONGEST_EXPORT_S = 0.04, 4
 SCORING_S = 0.3
 """The time for scoring one span of the holdout."""
+PRETRAINED_SCORING_S, PRETRAINED_SCORING_SHARE = 3, 0.15
+"""What the pre-trained member adds to that, and the largest share of a budget that is set aside for it."""
 LONGEST_TRIAL_SHARE = 0.35
 """The largest share of the search's time that one trial may take."""
 LAST_GENERATION_AT = 0.95
@@ -42,10 +44,21 @@ class Budget:
     """How many times the members are refitted."""
 
     @classmethod
-    def share_of(cls, total_s: float | None, now_s: float, candidates_left: int, cutoffs: int, spans: int) -> Self:
+    def share_of(
+        cls,
+        total_s: float | None,
+        now_s: float,
+        candidates_left: int,
+        cutoffs: int,
+        spans: int,
+        *,
+        has_pretrained: bool,
+    ) -> Self:
         """Give the next candidate an equal share of the time that is left. `spans` counts those of the holdout."""
         end_s = now_s + ((total_s or math.inf) - now_s) / candidates_left
         refit_end_s = end_s - min(EXPORT_SHARE * (end_s - now_s), LONGEST_EXPORT_S) - SCORING_S * spans
+        if has_pretrained:
+            refit_end_s -= min(PRETRAINED_SCORING_S * spans, PRETRAINED_SCORING_SHARE * (end_s - now_s))
         return cls(now_s, now_s + (refit_end_s - now_s) / (1 + REFIT_SHARE * cutoffs), refit_end_s, end_s, cutoffs)
 
     @property
@@ -87,7 +100,7 @@ def require_time(budget_s: float | None, refits: int) -> None:
 
 def examples_limit_s(budget_s: float | None, training_sets: int) -> float:
     """Return the longest that making the examples of one training set may take."""
-    return EXAMPLES_SHARE * (budget_s or math.inf) / training_sets
+    return EXAMPLES_SHARE * (budget_s or math.inf) / max(training_sets, 1)
 
 
 def member_cost_s(fit_s: float, allowance_s: float) -> float:

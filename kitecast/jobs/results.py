@@ -50,7 +50,8 @@ class Report(KindSections, HoldoutScores):
     """How a model did on the holdout. Importance, attention and gates are those of the latest fit."""
 
     members: list[MemberReport]
-    holdout: HoldoutSpan
+    holdout: HoldoutSpan | None
+    """This is null, like every score, for a model that was made from too few rows to score it."""
     naive_lag: int
     """How many steps back the naive forecast looks."""
     total: Scores | None
@@ -99,7 +100,7 @@ class ExportReport(Record):
 
 
 class JobResult(Record):
-    """A comparison has `table` and `candidates`. Any other job has `metrics`, `report` and `search`."""
+    """A comparison has `table` and `candidates`. Any other job has `metrics`, `report` and its `search`, if any."""
 
     metrics: Scores | None = Field(None, exclude_if=is_none)
     """The scores on the whole holdout."""

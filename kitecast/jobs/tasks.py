@@ -118,6 +118,7 @@ class FinishArgs(Record):
 
     stage: ClassVar[Stage] = "finish"
     candidates: tuple[CandidateResult, ...]
+    """There are none for a job with too few rows to score."""
 
 
 TaskArgs = TrialArgs | SelectArgs | RefitArgs | AssessArgs | FinishArgs

@@ -13,7 +13,7 @@ import numpy as np
 
 from kitecast.errors import InputError
 from kitecast.inference.contract import Contract
-from kitecast.inference.request import Request
+from kitecast.inference.request import END, Request
 from kitecast.inference.window import check_horizon
 from kitecast.live.history import RecentHistory
 from kitecast.series.gate import GRACE_S, steps_of_day
@@ -119,12 +119,18 @@ def grace(contract: Contract) -> int:
 def choose_steps(
     contract: Contract, request: Request, recent: RecentHistory, moment: int, newest: int
 ) -> ForecastSteps:
-    """`newest` is the position of the latest reading."""
+    """Choose a day's steps, or else those from the step in progress, after the model's gap.
+
+    Late readings do not move the start. `newest` is the position of the latest reading.
+    """
     check_horizon(contract, request)
     if request.day is None and (request.horizon or not contract.gate):
         due = due_position(contract, recent, moment)
-        end = newest if due - newest <= grace(contract) else due
-        return ForecastSteps(end, end + 1 + contract.gap, request.horizon or contract.horizon)
+        if request.issued_at == END:
+            first = 1 + contract.gap + (newest if due - newest <= grace(contract) else due)
+        else:
+            first = max(1 + contract.gap + max(newest, due), recent.position(moment))
+        return _steps_from(contract, first, request.horizon or contract.horizon, newest)
 
     day = _day(contract, request, moment)
     steps, now = steps_of_day(contract.grid, recent.start, day), recent.position(moment)
@@ -139,7 +145,12 @@ def choose_steps(
             f"{day} has {len(steps)} steps and ends {last - now + 1} after the issue time, but the model forecasts "
             f"{contract.horizon} steps, up to {contract.span} ahead. Ask later, or train it with a `gate`.",
         )
-    return ForecastSteps(min(max(newest, last - contract.span), first - 1 - contract.gap), first, len(steps))
+    return _steps_from(contract, first, len(steps), newest)
+
+
+def _steps_from(contract: Contract, first: int, length: int, newest: int) -> ForecastSteps:
+    """End the history at the newest reading, or as near to it as the model's gap and horizon allow."""
+    return ForecastSteps(min(max(newest, first + length - 1 - contract.span), first - 1 - contract.gap), first, length)
 
 
 def _day(contract: Contract, request: Request, moment: int) -> np.datetime64:

@@ -1,4 +1,4 @@
-"""The base class of ensemble members, which can be fitted, stored, and traced into the ONNX graph."""
+"""The base classes of ensemble members, which can forecast, be stored, and be traced into the ONNX graph."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -42,23 +42,9 @@ class Shapes:
 
 
 class Member(nn.Module, ABC):
-    def __init__(self, shapes: Shapes, params: Params) -> None:
-        super().__init__()
-        self.shapes, self.params = shapes, params
-
     @abstractmethod
-    def fit(self, examples: Examples, config: FitConfig) -> FitResult: ...
-
-    @abstractmethod
-    def forward(self, tokens: Tensor, summary: Tensor, steps: Tensor) -> Tensor:
-        """Return the quantiles of the scaled target minus its offset, as [batch, lead, level]."""
-
-    @torch.no_grad()
     def predict(self, examples: Examples) -> Tensor:
-        self.eval()
-        rows = max(POINTS_PER_BATCH // examples.target.shape[1] // max(self.shapes.dropout_passes // 8, 1), 1)
-        batches = zip(*(table.split(rows) for table in examples.inputs), strict=True)
-        return torch.cat([self(*batch) for batch in batches]).cpu()
+        """Return the member's output for these windows, as [window, lead, level]."""
 
     def explain(self, examples: Examples) -> dict[str, Tensor]:
         """Return the attention or gate weights for each window, if the member has any."""
@@ -82,3 +68,25 @@ class Member(nn.Module, ABC):
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self.load_state_dict({name: torch.from_numpy(value) for name, value in state.items()})
+
+
+class FittedMember(Member):
+    """A member that learns from a job's data. It reads the feature graph, and forecasts on the scaler's scale."""
+
+    def __init__(self, shapes: Shapes, params: Params) -> None:
+        super().__init__()
+        self.shapes, self.params = shapes, params
+
+    @abstractmethod
+    def fit(self, examples: Examples, config: FitConfig) -> FitResult: ...
+
+    @abstractmethod
+    def forward(self, tokens: Tensor, summary: Tensor, steps: Tensor) -> Tensor:
+        """Return the quantiles of the scaled target minus its offset, as [batch, lead, level]."""
+
+    @torch.no_grad()
+    def predict(self, examples: Examples) -> Tensor:
+        self.eval()
+        rows = max(POINTS_PER_BATCH // examples.target.shape[1] // max(self.shapes.dropout_passes // 8, 1), 1)
+        batches = zip(*(table.split(rows) for table in examples.inputs), strict=True)
+        return torch.cat([self(*batch) for batch in batches]).cpu()

@@ -15,7 +15,7 @@ from kitecast.models.fitting.augment import jitter
 from kitecast.models.fitting.config import FitConfig, FitResult
 from kitecast.models.fitting.loop import fit
 from kitecast.models.fitting.stepper import Stepper
-from kitecast.models.member import Member, Shapes
+from kitecast.models.member import FittedMember, Shapes
 from kitecast.models.point import RESIDUAL_POINTS, ResidualQuantiles
 from kitecast.search.ranges import Params
 
@@ -54,7 +54,7 @@ class Standardise(nn.Module):
         return (held - self.centre) * self.gain
 
 
-class Network(Member):
+class Network(FittedMember):
     unit: Tensor
     gaps_to_levels: Tensor
     masks: Tensor

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from kitecast.features.examples import Examples
 from kitecast.models.fitting.config import FitConfig, FitResult
 from kitecast.models.fitting.regression import ridge
-from kitecast.models.member import Member, Shapes
+from kitecast.models.member import FittedMember, Shapes
 from kitecast.search.ranges import Params
 
 RESIDUAL_POINTS = 20_000
@@ -56,7 +56,7 @@ class ResidualQuantiles(nn.Module):
         return (steps @ self.weights + self.intercept).clamp(min=NARROWEST)
 
 
-class PointMember(Member):
+class PointMember(FittedMember):
     """A member that is fitted without a training loop and forecasts one number for each step."""
 
     def __init__(self, shapes: Shapes, params: Params) -> None:

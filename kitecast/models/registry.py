@@ -17,10 +17,13 @@ def share(high: float, default: float) -> Range:
     return Range(low=0, high=high, default=default)
 
 
+PRETRAINED = "pretrained"
+
+
 @dataclass(frozen=True)
 class Architecture:
     class_name: str
-    """The name of the class, in the module of `kitecast.models` that is named after the architecture."""
+    """The name of the class, in the module or package of `kitecast.models` that is named after the architecture."""
     description: str
     ranges: Ranges
     is_network: bool = False
@@ -91,6 +94,12 @@ ARCHITECTURES: dict[str, Architecture] = {
             "random_splits": Choice(choices=(False, True)),
         },
         prior=0.1,
+    ),
+    PRETRAINED: Architecture(
+        "Pretrained",
+        "A network that was trained on generated series, and forecasts from up to five weeks of history unfitted.",
+        {},
+        prior=1.0,
     ),
     "baseline": Architecture(
         "Baseline", "The usual value on similar days, the seasonal norm or the last reading.", {}, prior=0.04

@@ -13,10 +13,11 @@ TRUSTED_POINTS = 150
 WIDEST = 50
 
 
-def calibrate(forecasts: Forecasts, levels: Sequence[float], span: int) -> Floats:
+def calibrate(forecasts: Forecasts, levels: Sequence[float], span: int, prior_forecasts: float = 0) -> Floats:
     """Return [lead, level]: the factor by which to multiply each quantile's distance from the median.
 
     The two ends of an interval share a factor. Fitted apart, they would copy the bias of one past season.
+    `prior_forecasts` says how far the intervals can be trusted as they are, as a number of independent forecasts.
     """
     seen = ~np.isnan(forecasts.actual)
     residual, leads = (forecasts.actual - forecasts.median)[seen], forecasts.leads[seen]
@@ -39,4 +40,5 @@ def calibrate(forecasts: Forecasts, levels: Sequence[float], span: int) -> Float
             for band in bands
         ]
         factors[:, low] = factors[:, high] = np.interp(np.arange(span), [leads[band].mean() for band in bands], by_band)
-    return factors
+    independent = len(np.unique(forecasts.origin // span))
+    return factors + (1 - factors) * np.float32(prior_forecasts / (prior_forecasts + independent))

@@ -10,7 +10,8 @@ from kitecast.types import Ints
 from kitecast.windows.sampler import WindowSampler
 
 MOST_WINDOWS, FEWEST_WINDOWS = 400, 48
-WINDOWS_IN_ALL = 2000
+WINDOWS_IN_ALL, WINDOWS_WITH_PRETRAINED = 2000, 300
+"""The pre-trained member is many times slower in torch than the others, so it gets fewer windows."""
 
 
 def importance(
@@ -18,7 +19,8 @@ def importance(
 ) -> dict[str, float | None]:
     """Return, for each group of columns, the share by which the MAE rises when the group is blank."""
     layout = training_set.layout
-    count = int(np.clip(WINDOWS_IN_ALL // len(layout.groups), FEWEST_WINDOWS, MOST_WINDOWS))
+    in_all = WINDOWS_WITH_PRETRAINED if model.has_pretrained else WINDOWS_IN_ALL
+    count = int(np.clip(in_all // len(layout.groups), FEWEST_WINDOWS, MOST_WINDOWS))
     drawn = np.random.default_rng(0).permutation(len(origins))[:count]
 
     def error(corrupt: Corruption | None) -> float:

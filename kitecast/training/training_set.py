@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from kitecast.features.examples import Examples
+from kitecast.features.gaps import history_share
 from kitecast.features.graph import FeatureOutput, Features
 from kitecast.features.layout import Layout
 from kitecast.models.fitting.regression import flat_inputs, ridge
@@ -58,7 +59,7 @@ class TrainingSet:
         self.faults = learn_faults(values[:, :cutoff, 0], spiky=layout.spiky)
         self.sampler = self.sampler_until(cutoff)
         clean = np.concatenate([self.sampler.actuals[:, None], self.sampler.values[:, 1:]], 1)[..., :cutoff]
-        self.features = Features(layout, clean.transpose(0, 2, 1), calendar[layout.lookback :][:cutoff])
+        self.features = Features(layout, clean.transpose(0, 2, 1), calendar[layout.window.lookback :][:cutoff])
         self._validation: dict[int, Examples] = {}
 
     def sampler_until(self, stop: int) -> WindowSampler:
@@ -70,7 +71,7 @@ class TrainingSet:
         """The features of two windows at every lead, from which members take their input sizes."""
         series, origins = (part[[0, -1]] for part in self.sampler.origins(0))
         leads = torch.arange(self.layout.gap, self.layout.span)
-        return self.features.forward(*as_tensors(self.sampler.windows(series, origins)), leads)
+        return self.features.forward(*as_tensors(self.sampler.windows(series, origins, self.layout.lookback)), leads)
 
     @cached_property
     def examples(self) -> Examples:
@@ -107,12 +108,8 @@ class TrainingSet:
         return Examples.collect(self._chunks(sampler, series, origins, rng, corrupt), len(origins))
 
     def forecasts(self, examples: Examples, output: Tensor) -> Forecasts:
-        return examples.beside(self.restore(examples, output))
-
-    def restore(self, examples: Examples, output: Tensor) -> Tensor:
-        """Return a member's output of [window, lead, level] in raw units."""
-        scaled = examples.offset[..., None] + output
-        return self.features.scaler.restore(scaled.flatten(1), examples.series).view(scaled.shape)
+        """Return the forecasts that a fitted member's output on these examples stands for."""
+        return examples.beside(self.features.restore(output, examples.offset, examples.series))
 
     def _training_chunks(self, series: Ints, origins: Ints, rng: np.random.Generator) -> Iterator[Examples]:
         """Yield these windows, and then some of them again with a sensor fault.
@@ -143,13 +140,18 @@ class TrainingSet:
         layout = self.layout
         size = VALUES_PER_CHUNK // ((layout.lookback + layout.span) * len(layout.channel_columns))
         size = int(np.clip(size, 8, 96 if rng and layout.horizon > LEADS_PER_WINDOW else 512))
+
+        def cut_windows(series: Ints, origins: Ints, steps: int | None = None) -> Windows:
+            windows = sampler.windows(series, origins, steps)
+            if corrupt:
+                corrupt(windows)
+            return windows
+
         for first in range(0, len(origins), size):
             self._check_cancelled()
             ids, starts = series[first : first + size], origins[first : first + size]
             leads = layout.gap + (_sample_leads(layout.horizon, rng) if rng else np.arange(layout.horizon))
-            windows, codes = sampler.windows(ids, starts), torch.from_numpy(ids)
-            if corrupt:
-                corrupt(windows)
+            windows, codes = cut_windows(ids, starts, layout.lookback), torch.from_numpy(ids)
             frame = self.features(*as_tensors(windows), torch.from_numpy(leads))
             actual = torch.from_numpy(sampler.actual(ids, starts, leads))
             yield Examples(
@@ -163,6 +165,8 @@ class TrainingSet:
                 origin=torch.from_numpy(starts),
                 size=self.features.scaler.sizes[codes],
                 intact=torch.ones(len(ids), dtype=torch.bool),
+                history_share=history_share(torch.from_numpy(windows.history[:, 0])),
+                windows=cut_windows,
             )
 
     def _drop_sensors(self, windows: Windows, rng: np.random.Generator) -> None:
@@ -187,7 +191,9 @@ class TrainingSet:
         inputs = flat_inputs(examples.summary, examples.steps)
         weights, intercept = ridge(inputs, examples.target.flatten(), examples.weight.flatten(), torch.tensor(0.01))
         rough = (inputs @ weights + intercept).view(examples.target.shape)
-        low, high = self.restore(examples, rough[..., None] + torch.tensor([-0.05, 0.05])).unbind(-1)
+        low, high = self.features.restore(
+            rough[..., None] + torch.tensor([-0.05, 0.05]), examples.offset, examples.series
+        ).unbind(-1)
         sample_weight = ((high - low) / examples.size[:, None]) ** 0.7
         return sample_weight / sample_weight.mean()
 

@@ -23,6 +23,13 @@ class WindowShape:
     horizon: int
     future_count: int
     """How many of the columns are future covariates."""
+    fitted_lookback: int | None = None
+    """The part of the history that fitted members read, where the pre-trained member reads more."""
+
+    @property
+    def needed_history(self) -> int:
+        """The steps that must lie before an origin for its window to be learned or scored."""
+        return self.fitted_lookback or self.lookback
 
     @property
     def span(self) -> int:

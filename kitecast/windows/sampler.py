@@ -1,6 +1,7 @@
 """Windows at past origins, with the actuals that followed them, for training and backtests."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -37,16 +38,18 @@ class WindowSampler:
     def origins(self, start: int) -> tuple[Ints, Ints]:
         return usable_origins(self.shape, self.actuals, start)
 
-    def windows(self, series: Ints, origins: Ints) -> Windows:
-        shape = self.shape
-        history, future = build_windows(self._values, series, origins + shape.lookback, shape, self._forecasts)
+    def windows(self, series: Ints, origins: Ints, steps: int | None = None) -> Windows:
+        """Return the windows with their whole history, or only with its last `steps`, which is quicker."""
+        lookback, shape = self.shape.lookback, replace(self.shape, lookback=steps or self.shape.lookback)
+        history, future = build_windows(self._values, series, origins + lookback, shape, self._forecasts)
+        targets = cut(self._values[:, :1], series, origins, lookback)[:, 0]
         # Each history is screened by itself, as in /predict, because later readings would give a fault away.
         for one in np.unique(series).tolist():
             rows = np.flatnonzero(series == one)
-            target = history[rows, 0]
-            if (is_fault := self.faults[one].faults(target)).any():
-                history[rows, 0] = np.where(is_fault, np.nan, target)
-        calendar = cut(self._calendar, np.zeros_like(series), origins, shape.lookback + shape.span)
+            if (is_fault := self.faults[one].faults(targets[rows])[:, -shape.lookback :]).any():
+                history[rows, 0] = np.where(is_fault, np.nan, history[rows, 0])
+        starts = origins + lookback - shape.lookback
+        calendar = cut(self._calendar, np.zeros_like(series), starts, shape.lookback + shape.span)
         return Windows(history, future, calendar, series)
 
     def actual(self, series: Ints, origins: Ints, leads: Ints) -> Floats:
@@ -73,14 +76,14 @@ def without_faults(shape: WindowShape, targets: Floats, faults: Sequence[FaultLi
 
 def usable_origins(shape: WindowShape, actuals: Floats, start: int) -> tuple[Ints, Ints]:
     """Return the series and origin of each window from `start` on that has a history and something to forecast."""
-    origins = np.arange(max(start, shape.lookback), actuals.shape[1] - shape.span)
+    origins = np.arange(max(start, shape.needed_history), actuals.shape[1] - shape.span)
     total = np.pad(np.cumsum(~np.isnan(actuals), axis=1), ((0, 0), (1, 0)))
     has_future = total[:, origins + shape.span] > total[:, origins + shape.gap]
-    series, index = np.nonzero(has_future & (total[:, origins] > total[:, origins - shape.lookback]))
+    series, index = np.nonzero(has_future & (total[:, origins] > total[:, origins - shape.needed_history]))
     return series, origins[index]
 
 
 def established_series(shape: WindowShape, actuals: Floats) -> Mask:
     """Return which series have varied enough to be scaled. A new one's wild errors would widen every interval."""
     changes = (np.abs(np.diff(actuals)) > 0).sum(axis=1)
-    return np.asarray(changes >= min(shape.lookback + shape.span, changes.max() / 2))
+    return np.asarray(changes >= min(shape.needed_history + shape.span, changes.max() / 2))

@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from kitecast.domains.kinds import KINDS
-from kitecast.evaluation.report import Scorer, score_totals
+from kitecast.evaluation.report import Scorer, quantile_columns, score_totals
 from kitecast.features.examples import Examples
 from kitecast.jobs.execution.context import Artifacts, JobContext
 from kitecast.jobs.execution.holdout import WORKING_COLUMNS, as_holdout, holdout_origins, holdout_table
@@ -20,6 +20,7 @@ from kitecast.jobs.planning.split import RowRange
 from kitecast.jobs.results import FitScores, HoldoutSpan, MemberReport, MonthGates, Report
 from kitecast.jobs.tasks import AssessArgs, MemberConfig, Outcome, Task, TaskResult
 from kitecast.models.member import Member
+from kitecast.models.registry import PRETRAINED
 from kitecast.postprocess.calibration import calibrate
 from kitecast.postprocess.forecasts import Forecasts, dump_arrays, load_arrays
 from kitecast.postprocess.totals import Totals
@@ -29,6 +30,9 @@ from kitecast.training.importance import importance
 from kitecast.training.training_set import TrainingSet
 from kitecast.types import Floats
 from kitecast.windows.sampler import WindowSampler
+
+PRETRAINED_PRIOR_FORECASTS = 60
+"""The pre-trained member's intervals are calibrated already. It takes this many forecasts to move them half way."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,27 @@ class Assessment:
     factors: Floats
     """The calibration of the final model, as `totals` is."""
     totals: Totals | None
+
+    @classmethod
+    def unscored(cls, plan: Plan) -> Self:
+        """Return the assessment of the pre-trained member alone, on too few rows to score or calibrate it."""
+        (candidate,), names = plan.candidates, ["actual", "naive", "forecast", *quantile_columns(plan.quantiles)]
+        kinds = {"series": "str", "origin": "str", "timestamp": "str", "lead": "int64"} | dict.fromkeys(
+            names, "float32"
+        )
+        table = pd.DataFrame(columns=list(kinds)).astype(kinds)
+        scorer = Scorer(table.assign(month=0), plan.quantiles)
+        member = {"name": PRETRAINED, "trial": 0, "architecture": PRETRAINED, "params": {}, "epochs": None, "weight": 1}
+        report = Report(
+            **dict(scorer.holdout_scores()),
+            members=[MemberReport.model_validate(member | dict(scorer.member_scores("forecast")))],
+            holdout=None,
+            naive_lag=candidate.layout.naive_lag,
+            total=None,
+            importance={},
+            by_fit=[],
+        )
+        return cls(report, table.to_parquet(), np.ones((candidate.layout.span, len(plan.levels)), np.float32), None)
 
     def dumps(self) -> bytes:
         totals = orjson.dumps(self.totals and self.totals.model_dump())
@@ -71,10 +96,11 @@ class _ScoredSpan:
 def assess(context: JobContext, task: Task, args: AssessArgs, artifacts: Artifacts) -> TaskResult:
     plan, candidate = context.plan, context.plan.candidates[task.candidate]
     out_of_sample = Forecasts.loads(artifacts[args.selection])
-    tables, totals = [], []
+    pretrained_weight = sum(one.weight for one in args.ensemble.members if one.architecture == PRETRAINED)
+    prior_forecasts, tables, totals = PRETRAINED_PRIOR_FORECASTS * min(max(pretrained_weight, 0), 1) ** 2, [], []
     for span, fits in zip(plan.split.holdout, args.fits, strict=True):
         training_set = context.training_set(candidate, span.start)
-        factors = calibrate(out_of_sample, plan.levels, candidate.layout.span)
+        factors = calibrate(out_of_sample, plan.levels, candidate.layout.span, prior_forecasts)
         model = context.load_ensemble(candidate, training_set, args.ensemble, fits, artifacts, factors)
         latest = _forecast_span(context, span, training_set, model, [args.ensemble.members[at] for at in fits])
         tables.append(latest.table)
@@ -84,7 +110,7 @@ def assess(context: JobContext, task: Task, args: AssessArgs, artifacts: Artifac
         out_of_sample = Forecasts.join([out_of_sample, examples.beside(model.predict(examples)[1])])
     report, table = _report(context, tables, totals, latest)
 
-    factors = calibrate(out_of_sample, plan.levels, candidate.layout.span)
+    factors = calibrate(out_of_sample, plan.levels, candidate.layout.span, prior_forecasts)
     model.factors = torch.from_numpy(factors)
     final_totals = _learn_totals(plan, model, out_of_sample)
     # A total's interval is in proportion to the steps' widths, so it is widened with them.
@@ -99,7 +125,7 @@ def _forecast_span(
     context: JobContext, span: RowRange, training_set: TrainingSet, model: Ensemble, members: list[MemberConfig]
 ) -> _ScoredSpan:
     sampler, lag = training_set.sampler_until(len(context.panel)), training_set.layout.naive_lag
-    examples = training_set.make_examples(sampler, *holdout_origins(context, sampler, span, lag))
+    examples = training_set.make_examples(sampler, *holdout_origins(context, sampler, span, training_set.layout))
     by_member, blended = model.predict(examples)
     table = holdout_table(context, sampler, examples.beside(model.calibrated(blended, examples.leads)), lag)
     medians = by_member[..., len(context.plan.levels) // 2].flatten(0, 1).numpy()

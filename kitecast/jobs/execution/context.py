@@ -9,6 +9,8 @@ from kitecast.jobs.planning.rows import usable_rows
 from kitecast.jobs.tasks import Clock, EnsembleConfig, RefitTasks
 from kitecast.models.build import build
 from kitecast.models.member import Member, Shapes
+from kitecast.models.pretrained.member import Pretrained
+from kitecast.models.registry import PRETRAINED
 from kitecast.postprocess.forecasts import load_arrays
 from kitecast.search.ranges import Params
 from kitecast.series.panel import Panel
@@ -52,6 +54,8 @@ class JobContext:
     def build_member(
         self, candidate: CandidatePlan, training_set: TrainingSet, architecture: str, params: Params
     ) -> Member:
+        if architecture == PRETRAINED:
+            return Pretrained(candidate.layout, self.plan.levels)
         frame = training_set.sample
         shapes = Shapes(
             token_count=frame.inputs.tokens.shape[1],

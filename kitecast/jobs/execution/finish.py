@@ -9,9 +9,12 @@ from kitecast.inference.contract import Contract
 from kitecast.inference.profiles import learn_profiles
 from kitecast.jobs.execution.assess import Assessment
 from kitecast.jobs.execution.context import Artifacts, JobContext
+from kitecast.jobs.planning.pretrained import min_history
 from kitecast.jobs.results import CandidateReport, CandidateScores, ExportReport, JobResult
 from kitecast.jobs.tasks import CandidateResult, FinishArgs, JobOutput, Outcome, TaskResult
+from kitecast.models.registry import PRETRAINED
 from kitecast.postprocess.totals import Totals
+from kitecast.training.ensemble import Ensemble
 from kitecast.training.export import ExportedModel, export, run, verify
 from kitecast.training.quantize import quantize
 from kitecast.training.training_set import TrainingSet
@@ -23,12 +26,14 @@ MOST_QUANTIZED_LOSS = 0.01
 
 def finish(context: JobContext, args: FinishArgs, artifacts: Artifacts) -> TaskResult:
     plan, warnings = context.plan, list(_job_warnings(context, args))
+    libraries = {name: version(name) for name in LIBRARIES}
+    if not args.candidates:
+        return _finish_unscored(context, warnings, libraries)
     assessments = [Assessment.loads(artifacts[result.assessment]) for result in args.candidates]
     reports = {
         candidate.name: CandidateReport(metrics=one.report.overall, report=one.report, search=result.search)
         for candidate, one, result in zip(plan.candidates, assessments, args.candidates, strict=True)
     }
-    libraries = {name: version(name) for name in LIBRARIES}
     if plan.spec.type == "compare":
         table = [CandidateScores(name=name, **dict(one.metrics)) for name, one in reports.items()]
         result = JobResult(table=table, candidates=reports, warnings=warnings, libraries=libraries)
@@ -38,16 +43,38 @@ def finish(context: JobContext, args: FinishArgs, artifacts: Artifacts) -> TaskR
     if (skill := report.metrics.skill) is not None and skill < 0:
         warnings.append(f"On the holdout, the model's MAE is {-skill:.0%} above the naive forecast's.")
     if plan.spec.type == "train":
-        training_set = context.training_set(plan.candidates[0], len(context.panel))
-        file, exported = _model_file(context, training_set, args.candidates[0], assessments[0], artifacts)
-        warnings += _model_warnings(training_set, args.candidates[0])
+        (candidate,), (chosen,), (assessment,) = plan.candidates, args.candidates, assessments
+        training_set = context.training_set(candidate, len(context.panel))
+        model = context.load_ensemble(
+            candidate, training_set, chosen.ensemble, chosen.fits, artifacts, assessment.factors
+        )
+        file, exported = _model_file(context, training_set, model, assessment.totals)
+        warnings += _model_warnings(training_set, chosen)
     result = JobResult(**dict(report), warnings=warnings, libraries=libraries, export=exported)
     return TaskResult(Outcome(status="complete"), output=JobOutput(result, file, assessments[0].holdout))
 
 
-def make_contract(context: JobContext, training_set: TrainingSet, totals: Totals | None) -> Contract:
+def _finish_unscored(context: JobContext, warnings: list[str], libraries: dict[str, str]) -> TaskResult:
+    (candidate,), assessment = context.plan.candidates, Assessment.unscored(context.plan)
+    training_set = context.training_set(candidate, len(context.panel))
+    member = context.build_member(candidate, training_set, PRETRAINED, {})
+    model = Ensemble(training_set.features, [member], [1.0], assessment.factors)
+    file, exported = _model_file(context, training_set, model, None)
+    warnings.append(
+        f"The model could not be scored: {len(context.panel)} steps are too few to hold any out. It is the pre-trained "
+        "member alone, and its intervals are not calibrated to this data. Train it again when there are more readings."
+    )
+    report = assessment.report
+    result = JobResult(metrics=report.overall, report=report, warnings=warnings, libraries=libraries, export=exported)
+    return TaskResult(Outcome(status="complete"), output=JobOutput(result, file, assessment.holdout))
+
+
+def make_contract(context: JobContext, training_set: TrainingSet, model: Ensemble, totals: Totals | None) -> Contract:
     panel, spec, layout = context.panel, context.plan.spec, training_set.layout
-    step = panel.grid.step
+    step, lookback, shortest = panel.grid.step, layout.lookback, layout.lookback
+    if model.has_pretrained:
+        lookback, shortest = layout.window.lookback, min_history(step)
+    fitted_lookback = max(layout.lookback, shortest) if any(model.is_fitted) else shortest
     contract = Contract(
         kind=spec.kind,
         target=spec.target,
@@ -56,14 +83,16 @@ def make_contract(context: JobContext, training_set: TrainingSet, totals: Totals
         phase_s=int(panel.start.astype("M8[s]").astype(int)) % step.seconds if step.seconds else 0,
         horizon=layout.horizon,
         gap=layout.gap,
-        lookback=layout.lookback,
+        lookback=lookback,
+        min_history=shortest,
+        fitted_lookback=fitted_lookback,
         history_columns=layout.columns,
         future_columns=spec.future_covariates,
         quantiles=context.plan.quantiles,
         series=panel.series,
         categories=panel.categories,
         calendar=context.plan.calendar,
-        profiles=learn_profiles(panel, layout.lookback, training_set.faults),
+        profiles=learn_profiles(panel, fitted_lookback, training_set.faults),
         totals=totals,
         gate=spec.gate,
         naive_lag=layout.naive_lag,
@@ -73,30 +102,25 @@ def make_contract(context: JobContext, training_set: TrainingSet, totals: Totals
 
 
 def _model_file(
-    context: JobContext,
-    training_set: TrainingSet,
-    result: CandidateResult,
-    assessment: Assessment,
-    artifacts: Artifacts,
+    context: JobContext, training_set: TrainingSet, ensemble: Ensemble, totals: Totals | None
 ) -> tuple[bytes, ExportReport]:
     (candidate,), sampler = context.plan.candidates, training_set.sampler
-    contract = make_contract(context, training_set, assessment.totals)
-    ensemble = context.load_ensemble(
-        candidate, training_set, result.ensemble, result.fits, artifacts, assessment.factors
-    )
+    contract = make_contract(context, training_set, ensemble, totals)
     model = ExportedModel(ensemble, context.plan.quantile_positions)
 
     series, origins = sampler.origins(0)
+    if not origins.size:  # The rows are too few for any window to be followed by an actual.
+        series, origins = np.zeros(1, int), np.array([len(context.panel)])
     drawn = np.random.default_rng(0).choice(len(origins), QUANTIZED_WINDOWS)
     series, origins = series[drawn], origins[drawn]
-    windows = sampler.windows(series[:VERIFIED_WINDOWS], origins[:VERIFIED_WINDOWS])
+    windows = sampler.windows(series[:VERIFIED_WINDOWS], origins[:VERIFIED_WINDOWS], contract.lookback)
     file = export(model, contract, windows)
     windows.blank(list(range(1, len(contract.input_columns))), slice(1, 2))
     report = ExportReport(difference_from_torch=verify(file, model, windows), quantized=False, bytes=len(file))
-    if not candidate.method.quantize:
+    if not (candidate.method.quantize and context.plan.split.folds):
         return file, report
 
-    small, windows = quantize(file), sampler.windows(series, origins)
+    small, windows = quantize(file), sampler.windows(series, origins, contract.lookback)
     actual = sampler.actual(series, origins, np.arange(contract.gap, contract.span))
     full_mae, small_mae = (float(np.nanmean(np.abs(run(one, windows)[0] - actual))) for one in (file, small))
     loss = small_mae / max(full_mae, 1e-30) - 1
@@ -113,7 +137,7 @@ def _job_warnings(context: JobContext, args: FinishArgs) -> Iterator[str]:
             "again. Its earlier trials were dropped."
         )
     yield from plan.calendar.warnings(panel.grid, panel.times)
-    if context.forecasts:
+    if context.forecasts and plan.split.holdout:
         have_begun = context.forecasts.have_begun(np.array([plan.split.holdout[0].start]))
         for name, has_begun in zip(plan.spec.future_covariates, have_begun, strict=True):
             if name in panel.issues and not has_begun.all():
@@ -121,7 +145,7 @@ def _job_warnings(context: JobContext, args: FinishArgs) -> Iterator[str]:
                     f"The stored forecasts of {name!r} begin after the holdout does. Until then it is scored on the "
                     "readings, which flatters it."
                 )
-    for candidate, result in zip(plan.candidates, args.candidates, strict=True):
+    for candidate, result in zip(plan.candidates, args.candidates, strict=False):
         if truncated := ", ".join(f"{name} to {share:.0%}" for name, share in result.truncated.items()):
             whose = f" for {candidate.name!r}" if plan.spec.type == "compare" else ""
             yield f"Time ran short{whose}, and cut the training of {truncated}. Raise `time_budget_s`."

@@ -14,8 +14,10 @@ from kitecast.jobs.planning.plan import CandidatePlan
 from kitecast.jobs.planning.split import RowRange
 from kitecast.jobs.tasks import FitArgs, Outcome, RefitArgs, Task, TaskResult, TrialArgs, TrialDetails, derived_seed
 from kitecast.models.fitting.config import EvalSet, FitConfig, FitResult
-from kitecast.models.member import Member
+from kitecast.models.member import FittedMember, Member
+from kitecast.models.registry import PRETRAINED
 from kitecast.postprocess.forecasts import Forecasts, dump_arrays
+from kitecast.training.ensemble import predict_member
 from kitecast.training.training_set import TrainingSet
 
 WINDOWS_EACH_EPOCH = 400
@@ -34,7 +36,8 @@ def trial(context: JobContext, task: Task, args: TrialArgs) -> TaskResult:
             return TaskResult(Outcome(status="skipped"))
         started = time.monotonic()
         training_set = context.training_set(candidate, fold.start)
-        examples, validation = training_set.examples.latest(args.data_share), training_set.validation(fold.stop)
+        validation = training_set.validation(fold.stop)
+        examples = None if task.architecture == PRETRAINED else training_set.examples.latest(args.data_share)
         preparing_s = max(preparing_s, time.monotonic() - started)
 
         config = _fit_config(context, task, args, derived_seed(task.number), len(folds), len(folds) - turn)
@@ -43,12 +46,12 @@ def trial(context: JobContext, task: Task, args: TrialArgs) -> TaskResult:
             config = replace(config, eval_set=eval_set)
         started = time.monotonic()
         member, fit = _fit(context, task, training_set, examples, replace(config, data_share=args.data_share))
-        fit_s = max(fit_s, (time.monotonic() - started) / fit.completed_share)
+        fit_s = max(fit_s, (time.monotonic() - started) / fit.completed_share if examples else 0)
         fits.append(fit)
         if fit.pruned:
             details = TrialDetails(curve=fit.curve, rung_errors=fit.rung_errors)
             return TaskResult(Outcome(status="pruned", device=context.device, details=details))
-        parts.append(training_set.forecasts(validation, member.predict(validation)))
+        parts.append(validation.beside(predict_member(member, training_set.features, validation)))
 
     forecasts = Forecasts.join(parts)
     score = forecasts.error(candidate.method.search.metric)
@@ -72,6 +75,8 @@ def trial(context: JobContext, task: Task, args: TrialArgs) -> TaskResult:
 def refit(context: JobContext, task: Task, args: RefitArgs) -> TaskResult:
     if _is_too_late(context, task, args):
         return TaskResult(Outcome(status="skipped"))
+    if task.architecture == PRETRAINED:
+        return TaskResult(Outcome(status="complete"), dump_arrays({}))
     candidate = context.plan.candidates[task.candidate]
     training_set = context.training_set(candidate, args.cutoff)
     examples, seed = training_set.examples, derived_seed(args.member.trial, args.member.copy_number)
@@ -87,12 +92,12 @@ def refit(context: JobContext, task: Task, args: RefitArgs) -> TaskResult:
 
 
 def _fit(
-    context: JobContext, task: Task, training_set: TrainingSet, examples: Examples, config: FitConfig
+    context: JobContext, task: Task, training_set: TrainingSet, examples: Examples | None, config: FitConfig
 ) -> tuple[Member, FitResult]:
     torch.manual_seed(config.seed)
     candidate = context.plan.candidates[task.candidate]
     member = context.build_member(candidate, training_set, str(task.architecture), task.params)
-    return member, member.fit(examples, config)
+    return member, member.fit(examples, config) if examples and isinstance(member, FittedMember) else FitResult()
 
 
 def _fit_config(context: JobContext, task: Task, args: FitArgs, seed: int, fits: int, fits_left: int) -> FitConfig:

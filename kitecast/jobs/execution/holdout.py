@@ -9,6 +9,7 @@ from kitecast.domains.holdout import Holdout
 from kitecast.domains.kinds import KINDS
 from kitecast.evaluation.naive import naive_forecast
 from kitecast.evaluation.report import quantile_columns
+from kitecast.features.layout import Layout
 from kitecast.jobs.execution.context import JobContext
 from kitecast.jobs.planning.gate import gate_origins
 from kitecast.jobs.planning.split import RowRange
@@ -17,13 +18,15 @@ from kitecast.types import Ints
 from kitecast.windows.sampler import WindowSampler
 
 MOST_POINTS = 60_000
+MOST_PRETRAINED_FORECASTS = 1000
+"""The pre-trained member takes a millisecond or two for each forecast, however short its horizon."""
 FEWEST_ORIGINS = 60
 RUN_LENGTH = 200
 WORKING_COLUMNS = ("month", "code", "position", "last")
 """The report needs these columns of the table, but they are not stored."""
 
 
-def holdout_origins(context: JobContext, sampler: WindowSampler, span: RowRange, cycle: int) -> tuple[Ints, Ints]:
+def holdout_origins(context: JobContext, sampler: WindowSampler, span: RowRange, layout: Layout) -> tuple[Ints, Ints]:
     """Return the series and origins of forecasts that cover the span back to back.
 
     They overlap if the span holds few of them, and are a sample if it holds very many.
@@ -33,10 +36,11 @@ def holdout_origins(context: JobContext, sampler: WindowSampler, span: RowRange,
     length = len(context.panel) - plan.split.holdout[0].start
     stride = horizon if plan.spec.holdout else int(np.clip(length // FEWEST_ORIGINS, 1, horizon))
     # A stride that shares no factor with the day or the week starts forecasts at every point of it.
-    while not plan.spec.holdout and math.gcd(stride, cycle) > 1:
+    while not plan.spec.holdout and math.gcd(stride, layout.naive_lag) > 1:
         stride -= 1
     inside = origins < span.stop
-    room = max(MOST_POINTS // horizon // len(plan.split.holdout), 2)
+    most = min(MOST_POINTS // horizon, MOST_PRETRAINED_FORECASTS if layout.pretrained_lookback else MOST_POINTS)
+    room = max(most // len(plan.split.holdout), 2)
     if KINDS[plan.spec.kind].scored_from_every_step:
         each = max(room // len(sampler.values), 1)
         # Too many are thinned to a few unbroken runs across the span, since a peak's timing needs its neighbours.

@@ -11,15 +11,17 @@ from kitecast.jobs.budget import member_cost_s
 from kitecast.jobs.execution.context import Artifacts, JobContext
 from kitecast.jobs.planning.plan import CandidatePlan
 from kitecast.jobs.tasks import EnsembleConfig, MemberConfig, Outcome, SelectArgs, Task, TaskResult
-from kitecast.models.registry import ARCHITECTURES
+from kitecast.models.registry import ARCHITECTURES, PRETRAINED
 from kitecast.postprocess import weights
 from kitecast.postprocess.forecasts import Forecasts
 from kitecast.training.ensemble import blend
 from kitecast.types import Floats
 
-SERVING_MS = 0.9
+SERVING_MS = 1.3
 """The serving time of all members together. With the feature graph, a forecast of 96 steps stays under 2 ms."""
 MOST_MEMBERS, LEAST_WEIGHT, LEAST_COPY_WEIGHT = 12, 0.03, 0.07
+LEAST_PRETRAINED_WEIGHT = 0.1
+"""Validation cannot show what that member is kept for: it follows a break, and it forecasts from a short history."""
 PRIOR_SAMPLE_SIZE = 150
 """The sample size at which validation errors and the architectures' prior weights count equally."""
 WEIGHTINGS = {"inverse_mse": weights.inverse_mse, "stacking": weights.stacking}
@@ -73,11 +75,21 @@ def _affordable_weights(
 
     shares = weights_among(list(range(len(members))))
     first, *others = np.argsort(-shares, kind="stable").tolist()
-    kept = [first]
+    pretrained = [index for index, member in enumerate(members) if member.architecture == PRETRAINED]
+    kept = list(dict.fromkeys([first, *pretrained]))
     for index in others:
-        if shares[index] >= LEAST_WEIGHT and _is_affordable([members[one] for one in [*kept, index]], allowance_s):
+        if (
+            index not in kept
+            and shares[index] >= LEAST_WEIGHT
+            and _is_affordable([members[one] for one in [*kept, index]], allowance_s)
+        ):
             kept.append(index)
-    return weights_among(kept)
+    shares = weights_among(kept)
+    for index in pretrained:
+        if (found := shares[index]) < LEAST_PRETRAINED_WEIGHT:
+            shares *= (1 - LEAST_PRETRAINED_WEIGHT) / (1 - found)
+            shares[index] = LEAST_PRETRAINED_WEIGHT
+    return shares
 
 
 def _with_more_seeds(members: list[MemberConfig], allowance_s: float) -> list[MemberConfig]:

@@ -7,8 +7,10 @@ import numpy as np
 from kitecast.domains.kinds import KINDS
 from kitecast.errors import InputError
 from kitecast.features.layout import Layout
+from kitecast.jobs.planning.pretrained import min_history, pretrained_lookback
 from kitecast.jobs.planning.split import FEWEST_TRAINING_WINDOWS, steps_in
 from kitecast.jobs.spec import JobSpec, Method
+from kitecast.models.registry import PRETRAINED
 from kitecast.search.ranges import Params
 from kitecast.series.grid import DAY_S, YEAR_S
 from kitecast.series.panel import Panel
@@ -76,19 +78,22 @@ def make_layout(spec: JobSpec, method: Method, training: Panel) -> Layout:
         cycle, usual = (7 if is_human and step_s == DAY_S else 0), max(OTHER_STEPS, round(span / 7) * 7)
 
     room = int((~np.isnan(training.values[..., 0]).all(axis=0)).sum()) - span - FEWEST_TRAINING_WINDOWS
-    if method.lookback is None:
+    architectures = method.architectures or ()
+    is_fitted = architectures != (PRETRAINED,)  # Otherwise nothing reads the features, and their size does not matter.
+    if method.lookback is None or not is_fitted:
         lookback = max(min(usual, room // 4), min(room // 2, max(cycle, 4), usual), 1)
         lookback = lookback if lookback <= LONGEST_LOOKBACK else LONGEST_USUAL_LOOKBACK
+        lookback = lookback if is_fitted else min(lookback, min_history(step))
         lookback -= lookback % cycle if 0 < cycle < lookback else 0
     else:
         lookback = steps_in(method.lookback, step)
-    if lookback > min(room, LONGEST_LOOKBACK):
+    if is_fitted and lookback > min(room, LONGEST_LOOKBACK):
         raise InputError(
             "lookback_too_long",
             f"`lookback` is {lookback} steps, and this data allows {min(room, LONGEST_LOOKBACK)}. Shorten it"
             + (", or upload more rows." if room < LONGEST_LOOKBACK else "."),
         )
-    patch = method.training.patch or _usual_patch(lookback, cycle)
+    patch = (is_fitted and method.training.patch) or _usual_patch(lookback, cycle)
     if not 1 <= lookback // patch <= MOST_TOKENS:
         raise InputError(
             "bad_patch",
@@ -116,6 +121,8 @@ def make_layout(spec: JobSpec, method: Method, training: Panel) -> Layout:
         future_count=len(spec.future_covariates),
         label_counts=tuple(len(training.categories.get(name, ())) for name in training.columns),
         groups=_groups(spec, training.columns),
+        pretrained_lookback=pretrained_lookback(method, step) if PRETRAINED in architectures else 0,
+        step_s=step.seconds,
     )
 
 

@@ -5,20 +5,30 @@ from collections.abc import Collection
 from kitecast.errors import InputError
 from kitecast.features.layout import Layout
 from kitecast.jobs.planning.defaults import default_params
+from kitecast.jobs.planning.pretrained import is_default, require_pretrained
 from kitecast.jobs.recipes import RECIPES
 from kitecast.jobs.spec import Candidate, JobSpec, Method
-from kitecast.models.registry import ARCHITECTURES
+from kitecast.models.registry import ARCHITECTURES, PRETRAINED
 from kitecast.search.ranges import Choice, Range, Ranges, Value
 from kitecast.search.registry import OPTIMISERS
 from kitecast.search.space import SearchSpace, with_overrides
+from kitecast.series.grid import Step
 from kitecast.text import quoted
 from kitecast.types import Json
 
-DEFAULT_POPULATIONS = {"mlp": 4, "linear": 2, "trees": 2, "lstm": 2, "transformer_lstm": 2, "baseline": 1}
+DEFAULT_POPULATIONS = {
+    "mlp": 4,
+    PRETRAINED: 1,
+    "linear": 2,
+    "trees": 2,
+    "lstm": 2,
+    "transformer_lstm": 2,
+    "baseline": 1,
+}
 """The architectures of a job that names none, in the order in which a small population takes them."""
 
 
-def methods_of(spec: JobSpec) -> dict[str, Method]:
+def methods_of(spec: JobSpec, step: Step) -> dict[str, Method]:
     """Return each candidate's method by its name. A job that is no comparison has one, named after its recipe."""
     names = [candidate.name for candidate in spec.candidates]
     if (spec.type == "compare") != bool(names) or len(set(names)) < len(names):
@@ -27,7 +37,7 @@ def methods_of(spec: JobSpec) -> dict[str, Method]:
             f"`type` is {spec.type!r} and `candidates` names {quoted(names) or 'none'}. A job of type 'compare', "
             "and no other, takes candidates, each with a name of its own.",
         )
-    return {one.name: _method(spec, one) for one in spec.candidates or (Candidate(name=spec.recipe),)}
+    return {one.name: _method(spec, one, step) for one in spec.candidates or (Candidate(name=spec.recipe),)}
 
 
 def ranges_of(architecture: str, method: Method, layout: Layout, effective_sample_size: float) -> Ranges:
@@ -49,16 +59,17 @@ def ranges_of(architecture: str, method: Method, layout: Layout, effective_sampl
 
 def populations_of(ranges: dict[str, Ranges], population: int | None) -> dict[str, int]:
     """Share `population` among the architectures. One that has nothing to search needs only one trial."""
-    searched = [one for one in ranges if SearchSpace(ranges[one]).free] or list(ranges)
+    searched = [one for one in ranges if SearchSpace(ranges[one]).free]
     if population is None:
         sizes = {one: DEFAULT_POPULATIONS.get(one, 3) if len(searched) > 2 else 8 // len(searched) for one in searched}
     else:
+        searched = searched or list(ranges)
         left = population - (len(ranges) - len(searched))
         sizes = {one: max(len(range(turn, left, len(searched))), 1) for turn, one in enumerate(searched)}
     return dict.fromkeys(ranges, 1) | sizes
 
 
-def _method(spec: JobSpec, candidate: Candidate) -> Method:
+def _method(spec: JobSpec, candidate: Candidate, step: Step) -> Method:
     common, own = (one.model_dump(include=set(Method.model_fields), exclude_unset=True) for one in (spec, candidate))
     asked = _merged(common, own)
     recipe = _known("recipe", asked.get("recipe", "auto"), RECIPES)
@@ -67,10 +78,15 @@ def _method(spec: JobSpec, candidate: Candidate) -> Method:
     _known("algorithm", method.search.algorithm, OPTIMISERS)
     for name in method.search.start:
         _known("architecture", name, ARCHITECTURES)
-    usual = tuple(DEFAULT_POPULATIONS)[: method.search.population]
+    usual = tuple(name for name in DEFAULT_POPULATIONS if name != PRETRAINED or is_default(spec, method, step))
     architectures = tuple(
-        dict.fromkeys(_known("architecture", name, ARCHITECTURES) for name in method.architectures or usual)
+        dict.fromkeys(
+            _known("architecture", name, ARCHITECTURES)
+            for name in method.architectures or usual[: method.search.population]
+        )
     )
+    if PRETRAINED in architectures:
+        require_pretrained(spec, method, step)
     # A recipe may have ranges for an architecture that the job replaced. An unused range of the job's own is a mistake.
     names = {key for name in architectures for part in ARCHITECTURES[name].ranges for key in (part, f"{name}.{part}")}
     for name in asked.get("search", {}).get("ranges", {}):

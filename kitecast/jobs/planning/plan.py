@@ -7,9 +7,11 @@ from kitecast.jobs.planning.defaults import effective_sample_size, fold_count, m
 from kitecast.jobs.planning.feasibility import require_early_values, require_finite_quantiles, require_windows
 from kitecast.jobs.planning.gate import with_gate
 from kitecast.jobs.planning.methods import methods_of, populations_of, ranges_of
+from kitecast.jobs.planning.pretrained import min_history
 from kitecast.jobs.planning.rows import usable_rows, with_source_columns
 from kitecast.jobs.planning.split import Split, make_split
 from kitecast.jobs.spec import JobSpec, Method
+from kitecast.models.registry import PRETRAINED
 from kitecast.postprocess.live_residuals import LiveResiduals
 from kitecast.search.ranges import Ranges
 from kitecast.series.calendar import Calendar, public_holidays
@@ -73,7 +75,7 @@ class Plan(Record):
     @property
     def cutoffs(self) -> list[int]:
         """The rows before which members are refitted: the end, for the model itself, and each holdout span's start."""
-        final = [self.split.holdout[-1].stop] if self.spec.type == "train" else []
+        final = [span.stop for span in self.split.holdout[-1:]] if self.spec.type == "train" else []
         return final + [span.start for span in self.split.holdout]
 
 
@@ -85,9 +87,12 @@ def make_plan(spec: JobSpec, panel: Panel) -> Plan:
     if spec.holidays is not None:
         public_holidays(spec.holidays, range(0))
     require_finite_quantiles(spec.quantiles)
-    methods, samples = methods_of(spec), effective_sample_size(panel)
-    split = make_split(spec, panel, max(method.search.folds or fold_count(samples) for method in methods.values()))
-    training = panel.until(split.folds[0].start)
+    methods, samples = methods_of(spec, panel.grid.step), effective_sample_size(panel)
+    folds = max(method.search.folds or fold_count(samples) for method in methods.values())
+    split = make_split(spec, panel, folds, _unscored_from(spec, methods, panel))
+    if not split.folds:
+        methods = {name: one.model_copy(update={"architectures": (PRETRAINED,)}) for name, one in methods.items()}
+    training = panel.until(split.folds[0].start) if split.folds else panel
     require_early_values(training)
     candidates = tuple(
         _candidate(name, method, make_layout(spec, method, training), samples) for name, method in methods.items()
@@ -97,10 +102,19 @@ def make_plan(spec: JobSpec, panel: Panel) -> Plan:
     is_counted = all(method.search.population and method.search.iterations for method in methods.values())
     budget_s = spec.time_budget_s or (None if is_counted else DEFAULT_BUDGET_S)
     require_time(budget_s, len(candidates) * len(split.holdout))
-    for layout in {candidate.layout.lookback: candidate.layout for candidate in candidates}.values():
+    for layout in {one.layout.lookback: one.layout for one in candidates if split.folds}.values():
         require_windows(layout, panel, split)
     calendar = Calendar(holidays=spec.holidays, extra_holidays=spec.extra_holidays, extra_workdays=spec.extra_workdays)
     return Plan(spec=spec, candidates=candidates, split=split, calendar=calendar, time_budget_s=budget_s)
+
+
+def _unscored_from(spec: JobSpec, methods: dict[str, Method], panel: Panel) -> int | None:
+    """Return the fewest steps from which the pre-trained member alone may serve, if the job leaves room for that."""
+    if spec.type != "train" or spec.holdout is not None:
+        return None
+    (method,) = methods.values()
+    is_allowed = PRETRAINED in (method.architectures or ()) and spec.architectures in (None, (PRETRAINED,))
+    return min_history(panel.grid.step) if is_allowed else None
 
 
 def _candidate(name: str, method: Method, layout: Layout, samples: float) -> CandidatePlan:

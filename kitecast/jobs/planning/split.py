@@ -27,15 +27,19 @@ class Split(Record):
     folds: tuple[RowRange, ...]
     """The validation spans. Every choice of hyperparameters and weights is made on these."""
     holdout: tuple[RowRange, ...]
-    """Every reported score comes from these spans."""
+    """Every reported score comes from these spans. A job with too few rows to score has no spans of either sort."""
 
 
 def steps_in(length: int | str, step: Step) -> int:
     return length if isinstance(length, int) else max(round(Step.parse(length).mean_seconds / step.mean_seconds), 1)
 
 
-def make_split(spec: JobSpec, panel: Panel, folds: int) -> Split:
-    """Only rows that have a target are counted, so a long outage cannot leave a span empty."""
+def make_split(spec: JobSpec, panel: Panel, folds: int, unscored_from: int | None) -> Split:
+    """Only rows that have a target are counted, so a long outage cannot leave a span empty.
+
+    `unscored_from` is the fewest rows from which the job can make a model without fitting one. Given that many, but
+    too few to score a model, the split has no spans.
+    """
     rows = np.flatnonzero(~np.isnan(panel.values[..., 0]).all(axis=0))
     span, year = spec.gap + spec.horizon, max(round(YEAR_S / panel.grid.step.mean_seconds), 10)
     if spec.holdout is None:
@@ -53,12 +57,16 @@ def make_split(spec: JobSpec, panel: Panel, folds: int) -> Split:
     validated = max(min(round(share * (len(rows) - held)), VALIDATION_YEARS * year), span + 3)
     folds = max(min(folds, validated // (2 * span)), 1)
     trained = len(rows) - held - validated
-    if trained < (needed := 2 * span + FEWEST_TRAINING_WINDOWS + 4):
+    needed = 2 * span + FEWEST_TRAINING_WINDOWS + 4
+    if unscored_from and trained < max(needed, unscored_from) and len(panel) >= unscored_from:
+        return Split(folds=(), holdout=())
+    if trained < needed:
+        least = max(len(rows) + needed - trained, 2 * span + 3 + needed)
+        unscored = f" From {unscored_from} steps on, the job gives a model without a score." if unscored_from else ""
         raise InputError(
             "too_few_rows",
             f"{len(rows)} rows have a value of {spec.target!r}, too few to train, validate and score {span} steps "
-            f"ahead: that takes at least {max(len(rows) + needed - trained, 2 * span + 3 + needed)}. Upload more, or "
-            "shorten `horizon` or `holdout`.",
+            f"ahead: that takes at least {least}. Upload more, or shorten `horizon` or `holdout`.{unscored}",
         )
 
     def spans(first: int, count: int, parts: int, stop: int) -> tuple[RowRange, ...]:

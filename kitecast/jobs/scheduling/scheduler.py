@@ -15,6 +15,7 @@ from kitecast.jobs.scheduling.shortlist import shortlist
 from kitecast.jobs.scheduling.state import Rounds, SchedulerState
 from kitecast.jobs.scheduling.study import Trial
 from kitecast.jobs.tasks import AssessArgs, CandidateResult, FinishArgs, Round, SelectArgs, Task
+from kitecast.models.registry import PRETRAINED
 
 
 class TasksChangedError(Exception):
@@ -47,9 +48,12 @@ def progress(plan: Plan, tasks_done: int, elapsed_s: float) -> float:
 def _job(plan: Plan) -> Rounds[None]:
     state = SchedulerState()
     results: list[CandidateResult] = []
-    for position in range(len(plan.candidates)):
-        left = len(plan.candidates) - position
-        budget = Budget.share_of(plan.time_budget_s, state.now_s, left, len(plan.cutoffs), len(plan.split.holdout))
+    # A job with too few rows to score has nothing to search or fit either, and goes straight to its last task.
+    for position, candidate in enumerate(plan.candidates if plan.split.folds else ()):
+        counts = len(plan.candidates) - position, len(plan.cutoffs), len(plan.split.holdout)
+        budget = Budget.share_of(
+            plan.time_budget_s, state.now_s, *counts, has_pretrained=PRETRAINED in candidate.ranges
+        )
         results.append((yield from _candidate(plan, position, state, budget)))
     needs = [number for result in results for number in (result.assessment, *result.fits.values())]
     yield [state.task(FinishArgs(candidates=tuple(results)), needs=needs)]

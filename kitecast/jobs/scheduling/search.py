@@ -12,6 +12,7 @@ from kitecast.jobs.scheduling.state import Rounds, SchedulerState
 from kitecast.jobs.scheduling.study import Study, Trial
 from kitecast.jobs.spec import SearchSpec
 from kitecast.jobs.tasks import Outcome, Task, TrialArgs, derived_seed
+from kitecast.models.registry import PRETRAINED
 from kitecast.search.ranges import Params
 
 MOST_GENERATIONS = 40
@@ -38,7 +39,7 @@ def search(
         thresholds = {study: study.prune_thresholds(share) for study in active}
         for study, params in _by_priority(active, progress):
             args = TrialArgs(
-                required=not generation and not tasks,
+                required=not generation and (not tasks or study.architecture == PRETRAINED),
                 time_limit_s=budget.trial_limit_s,
                 reserve_s=budget.examples_reserve_s,
                 data_share=share,

@@ -1,0 +1,1 @@
+"""Generates series and trains the pre-trained network on them: `python -m kitecast.pretraining`."""
