@@ -1,4 +1,4 @@
-"""Backups, by each database's own means. The database holds everything, so it is all there is to copy."""
+"""Backup and restore, with each database's own tools. The database holds everything, so nothing else is copied."""
 
 import os
 import sqlite3
@@ -18,8 +18,8 @@ def back_up(settings: Settings, file: Path) -> None:
     if file.exists():
         raise ConflictError("backup_exists", f"{file} exists. Name a new file.")
     with closing(Database(settings)) as database:
-        require_schema(database)  # Any will do: a backup is most needed just before a migration.
-    draft = file.with_name(f"{file.name}.partial")  # So that a file with the backup's name is always whole.
+        require_schema(database)  # Any revision will do, since a backup matters most before a migration.
+    draft = file.with_name(f"{file.name}.partial")  # Only a complete backup gets the final name.
     draft.unlink(missing_ok=True)
     draft.touch(mode=0o600)
     try:
@@ -47,7 +47,7 @@ def restore(settings: Settings, file: Path) -> None:
         else:
             _require_whole(file)
             _copy_sqlite(file, settings.database_file)
-        if "alembic_version" not in _tables(database):  # Migrating would make it a service with no data and no keys.
+        if "alembic_version" not in _tables(database):  # Migrating it would give a service with no data or keys.
             raise InputError("not_a_backup", f"{file} holds no Kitecast database. Use a file from `kitecast backup`.")
         migrate(database)
 
@@ -58,7 +58,7 @@ def _tables(database: Database) -> list[str]:
 
 
 def _require_whole(file: Path) -> None:
-    """SQLite copies pages unread, and fills a last one that was cut short with zeros."""
+    """Refuse a damaged backup. SQLite copies pages unchecked, and pads a truncated last page with zeros."""
     with closing(sqlite3.connect(file)) as backup:
         try:
             verdict, page_size = backup.execute("SELECT * FROM pragma_quick_check, pragma_page_size").fetchone()
@@ -77,7 +77,7 @@ def _copy_sqlite(source: Path, target: Path) -> None:
 
 
 def _run_on(database_url: str, *command: str) -> None:
-    """The password goes in the environment, where other users cannot see it."""
+    """Run a PostgreSQL tool. The password goes in the environment, where other users cannot see it."""
     url = make_url(database_url)
     password = {"PGPASSWORD": url.password} if url.password else {}
     address = url._replace(drivername="postgresql", password=None).render_as_string()

@@ -18,7 +18,7 @@ class Broker:
         url = settings.broker_url or "folder://localhost"
         self.celery = Celery("kitecast", set_as_current=False)
         self.celery.conf.update(
-            # Not `broker_url`, which another project's CELERY_BROKER_URL would override.
+            # Setting `broker_url` would let another project's CELERY_BROKER_URL override it.
             broker_read_url=url,
             broker_write_url=url,
             broker_transport=None if settings.broker_url else "app.folder_transport:Transport",
@@ -37,7 +37,7 @@ class Broker:
                 connection.ensure_connection(max_retries=0)
                 for _ in range(slots):
                     self.celery.send_task(WORK_TASK, queue=queue_of(kind), connection=connection, retry=False)
-        except Exception as error:  # Each transport has errors of its own, and the sweep makes up for any of them.
+        except Exception as error:  # Each transport has its own errors. Idle slots also poll for work.
             log.warning("The broker cannot be reached: %s", error)
             return False
         return True

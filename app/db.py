@@ -33,7 +33,7 @@ NETWORK_TIMEOUTS = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_int
 
 
 class UtcDateTime(TypeDecorator[datetime]):
-    """An instant. SQLite forgets the zone, and PostgreSQL answers in its own."""
+    """A column of instants in UTC. SQLite would drop the time zone, and PostgreSQL would answer in its own."""
 
     impl = DateTime(timezone=True)
     cache_ok = True
@@ -59,7 +59,7 @@ class Base(DeclarativeBase):
 
 
 NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
-"""For `__table_args__`. Without it SQLite gives a deleted row's id to the next row."""
+"""A value for `__table_args__` that keeps SQLite from giving a deleted row's id to the next row."""
 
 
 def utc_now() -> datetime:
@@ -67,7 +67,7 @@ def utc_now() -> datetime:
 
 
 def storable(value: Json) -> Json:
-    """For a validator. JSON can carry in half of a surrogate pair, or an integer of over 64 bits."""
+    """Validate that JSON can be stored. A request may hold half of a surrogate pair, or an integer over 64 bits."""
     try:
         orjson.dumps(value)
     except orjson.JSONEncodeError as error:
@@ -76,32 +76,35 @@ def storable(value: Json) -> Json:
 
 
 def database_time(session: Session) -> float:
-    """Seconds since 1970 on the one clock that all machines share."""
+    """Return the seconds since 1970 on the database's clock, which all machines share."""
     if _is_sqlite(session):
         return float(session.execute(text("SELECT (julianday('now') - 2440587.5) * 86400")).scalar_one())
     return float(session.execute(text("SELECT extract(epoch FROM clock_timestamp())")).scalar_one())
 
 
 def insert_if_absent(session: Session, table: type[Base], *rows: Json, **values: Any) -> None:
-    """Some `rows`, or one of these `values`. Safe when two transactions insert the same key at once."""
+    """Insert `rows`, or one row of `values`, skipping existing keys. Two transactions may safely do so at once."""
     dialect = sqlite if _is_sqlite(session) else postgresql
     session.connection().execute(dialect.insert(table).on_conflict_do_nothing(), rows or values)
 
 
 class Database:
     def __init__(self, settings: Settings, longest_pause_s: float | None = None) -> None:
-        """PostgreSQL ends a write that pauses for longer than `longest_pause_s`, and so frees its locks."""
+        """Connect to the database. PostgreSQL ends a write that pauses over `longest_pause_s`, to free its locks."""
         self.engine = _connect(settings)
         self._longest_pause_s = longest_pause_s if settings.database_url else None
         self._writer = self.engine.execution_options(writes=True)
 
     def read(self) -> Session:
-        """A session for a `with` block. It waits for no writer."""
+        """Return a session for reading, to use in a `with` block. It never waits for a writer."""
         return Session(self.engine)
 
     @contextmanager
     def write(self) -> Iterator[Session]:
-        """One transaction. On SQLite it shuts out other writers from its first statement, so do slow work first."""
+        """Yield a session in one transaction.
+
+        On SQLite it blocks other writers from its first statement, so do slow work before it.
+        """
         with Session(self._writer, expire_on_commit=False) as session, session.begin():
             if self._longest_pause_s:
                 session.execute(text(f"SET LOCAL idle_in_transaction_session_timeout = '{self._longest_pause_s}s'"))
@@ -116,7 +119,7 @@ def _is_sqlite(session: Session) -> bool:
 
 
 def _connect(settings: Settings) -> Engine:
-    # A request's session outlives its turn on a thread, so a capped pool could deadlock with the thread pool.
+    # A request keeps its session between its calls on the thread pool, so a limited connection pool could deadlock.
     options = {"json_serializer": _dump_json, "json_deserializer": orjson.loads, "max_overflow": -1}
     options["hide_parameters"] = True  # An error would otherwise quote them, and one may be a secret.
     if settings.database_url:
@@ -131,14 +134,14 @@ def _connect(settings: Settings) -> Engine:
 
 
 def _as_outage(context: ExceptionContext) -> Exception | None:
-    """A lost connection comes as several classes of error. Callers need know only one."""
+    """Turn the several errors that a lost connection can raise into `OperationalError`, so callers catch only one."""
     if context.is_disconnect and not context.is_pre_ping:
         return OperationalError(None, None, context.original_exception, connection_invalidated=True)
     return None
 
 
 def _dump_json(value: Any) -> str:
-    """NaN, which PostgreSQL refuses, becomes null."""
+    """Serialise a value as JSON. NaN, which PostgreSQL refuses, becomes null."""
     return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS).decode()
 
 

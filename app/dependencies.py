@@ -29,7 +29,7 @@ async def _broker(request: Request) -> Broker:
 AppBroker = Annotated[Broker, Depends(_broker)]
 AppSettings = Annotated[Settings, Depends(_settings)]
 AppDatabase = Annotated[Database, Depends(_database)]
-"""For a route that needs several transactions, or must act after its commit."""
+"""The database itself, for a route that needs several transactions or must act after its commit."""
 
 
 def _read(database: AppDatabase) -> Iterator[Session]:
@@ -44,4 +44,4 @@ def _write(database: AppDatabase) -> Iterator[Session]:
 
 ReadSession = Annotated[Session, Depends(_read, scope="function")]
 WriteSession = Annotated[Session, Depends(_write, scope="function")]
-"""Committed before the reply is sent, and rolled back if the route raises."""
+"""A session that is committed before the reply is sent, and rolled back if the route raises."""

@@ -1,4 +1,4 @@
-"""The errors that only the service raises. A client meets them as their base classes."""
+"""The errors that only the service raises. The client raises their base classes in their place."""
 
 from kitecast.errors import AuthError, UnavailableError
 

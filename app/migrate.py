@@ -32,7 +32,7 @@ def migrated(settings: Settings) -> Iterator[Database]:
 
 
 def require_schema(database: Database) -> None:
-    """Of this release or an earlier one."""
+    """Refuse a database that does not have the schema of this release or of an earlier one."""
     with _connect(database) as connection:
         if _revision(connection) is None:
             raise UnavailableError(
@@ -52,7 +52,7 @@ def require_current_schema(database: Database) -> None:
 
 @contextmanager
 def schema_transaction(database: Database) -> Iterator[Connection]:
-    """All or nothing, and one process at a time."""
+    """Yield a transaction for schema changes, which only one process can hold at a time."""
     with _connect(database).execution_options(writes=True) as connection:
         is_sqlite = connection.dialect.name == "sqlite"
         if is_sqlite:
@@ -73,7 +73,7 @@ def _connect(database: Database) -> Connection:
 
 
 def _revision(connection: Connection) -> str | None:
-    """One that a later release made is refused."""
+    """Return the database's schema revision, and refuse one that a later release made."""
     found = MigrationContext.configure(connection).get_current_revision()
     known = [script.revision for script in ScriptDirectory.from_config(_config(connection)).walk_revisions()]
     if found and found not in known:

@@ -1,4 +1,4 @@
-"""Lists, a page at a time."""
+"""Pagination of the API's lists."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class PageRequest:
     offset: Annotated[int, Query(ge=0, lt=2**31)] = 0
 
     def of(self, session: Session, query: Select[Any], describe: Callable[[Any], Item]) -> Page[Item]:
-        """This page of an ordered query for one entity."""
+        """Return this page of an ordered query that selects one entity."""
         total = session.execute(select(func.count()).select_from(query.order_by(None).subquery())).scalar_one()
         rows = session.scalars(query.limit(self.limit).offset(self.offset))
         return Page(items=[describe(row) for row in rows], total=total, limit=self.limit, offset=self.offset)

@@ -35,7 +35,7 @@ class Settings(BaseSettings):
     @field_validator("database_url", "broker_url")
     @classmethod
     def _keeps_its_password_whole(cls, url: str | None) -> str | None:
-        """A driver would take the rest of such a password for the host, and put it in its errors."""
+        """Refuse an unescaped password. A driver would take part of it for the host, and quote that in its errors."""
         if url and (url.count("@") > 1 or ("@" in url and "@" not in urlsplit(url).netloc)):
             raise ValueError("percent-encode any @, /, ? or # in the password")
         return url
@@ -53,5 +53,5 @@ class Settings(BaseSettings):
         return self.data_dir.resolve()
 
     def as_environment(self) -> dict[str, str]:
-        """The variables that give a child process these same settings."""
+        """Return the environment variables that give a child process these same settings."""
         return {f"KITECAST_{name.upper()}": str(value) for name, value in self if value is not None}

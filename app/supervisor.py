@@ -14,7 +14,7 @@ from app.settings import Settings
 
 MOST_DEFAULT_SLOTS = 8
 RESTART_PAUSE_S = 1
-STOP_PATIENCE_S = 5
+STOP_TIMEOUT_S = 5
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
 
 log = logging.getLogger(__name__)
@@ -36,13 +36,13 @@ def running_slots(settings: Settings) -> Iterator[None]:
 
 
 def _default_slots() -> int:
-    """The first slots take a GPU each, so there must be at least that many."""
+    """Return one slot a core, up to a limit, but at least one a GPU, since the first slots take a GPU each."""
     return max(min(usable_cores(), MOST_DEFAULT_SLOTS), len(list(Path("/dev").glob("nvidia[0-9]*"))))
 
 
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    with suppress(OSError, ValueError):  # A container may see every core and have the time of only a few.
+    with suppress(OSError, ValueError):  # A container may see every core but have a quota of only a few.
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
         return min(cores, math.ceil(quota / period))
     return cores
@@ -50,8 +50,8 @@ def usable_cores() -> int:
 
 def _keep_running(slot: int, settings: Settings, stop: threading.Event) -> None:
     while not stop.is_set():
-        # A slot leaves when its stdin closes, which also happens if this process is killed.
-        # -P keeps the current folder, which may have an `app` or a `worker` of its own, off the import path.
+        # A slot exits when its stdin closes, which also happens if this process is killed. -P keeps the current folder,
+        # which may have an `app` or a `worker` of its own, off the import path.
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "worker", str(slot)],
             stdin=subprocess.PIPE,
@@ -63,7 +63,7 @@ def _keep_running(slot: int, settings: Settings, stop: threading.Event) -> None:
         if not stop.is_set():
             log.warning("Slot %d ended with status %d. Starting it again.", slot, process.returncode)
         try:
-            process.communicate(timeout=STOP_PATIENCE_S)
+            process.communicate(timeout=STOP_TIMEOUT_S)
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()

@@ -2,7 +2,7 @@
 
 
 class KitecastError(Exception):
-    """`code` is stable, for programs. `detail` gives the offending value and the remedy, for people."""
+    """An error with a stable `code` for programs, and a `detail` that gives people the offending value and remedy."""
 
     status = 500
 
@@ -42,6 +42,6 @@ class UnavailableError(KitecastError):
 
 
 class NoForecastError(KitecastError):
-    """The request is right, but the stored data or the model cannot answer it now."""
+    """The request is valid, but the stored data or the model cannot answer it now."""
 
     status = 503

@@ -1,4 +1,4 @@
-"""Showing users' names and values in messages and on a terminal."""
+"""Helpers that show users' names and values in messages and on a terminal."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
@@ -7,7 +7,7 @@ from unicodedata import category
 
 
 def printable(text: str) -> str:
-    """With whatever a terminal would act on spelled out."""
+    """Return the text with every character that a terminal would act on written as an escape."""
     return "".join(one if one.isprintable() or category(one) == "Zs" else ascii(one)[1:-1] for one in text)
 
 
@@ -21,7 +21,7 @@ def in_series(ids: Sequence[str]) -> str:
 
 
 def quoted(values: Iterable[object], most: int | None = 12) -> str:
-    """For a message: the first few, each cut short."""
+    """Return the first `most` values, quoted and shortened for a message."""
     rest = iter(values)
     shown = ", ".join(f"{value!r:.80}" for value in islice(rest, most))
     return f"{shown} and {more} more" if (more := sum(1 for _ in rest)) else shown

@@ -20,5 +20,5 @@ class Record(BaseModel):
 
 
 def is_none(value: object) -> bool:
-    """With `Field(exclude_if=is_none)`, a field that does not apply is left out of the JSON."""
+    """Return whether a value is None. `Field(exclude_if=is_none)` leaves such a field out of the JSON."""
     return value is None

@@ -1,4 +1,4 @@
-"""One slot, as `app.supervisor` starts it: `python -m worker SLOT`."""
+"""The entry point of one worker slot, which `app.supervisor` starts as `python -m worker SLOT`."""
 
 import gc
 import os
@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 NICENESS = 10
-LEAVING_PATIENCE_S = 3
+EXIT_TIMEOUT_S = 3
 
 
 def main() -> None:
@@ -18,9 +18,9 @@ def main() -> None:
     os.nice(NICENESS)
     with suppress(OSError):  # Short of memory, Linux should kill a slot, and not the API or the database.
         Path("/proc/self/oom_score_adj").write_text("1000")
-    farewells: list[Callable[[], None]] = []
-    threading.Thread(target=_leave_with_parent, args=(farewells,), daemon=True).start()
-    signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=_leave, args=(farewells,)).start())
+    cleanups: list[Callable[[], None]] = []
+    threading.Thread(target=_exit_with_parent, args=(cleanups,), daemon=True).start()
+    signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=_exit, args=(cleanups,)).start())
 
     import torch
 
@@ -35,21 +35,21 @@ def main() -> None:
     gc.freeze()  # So that the collection after each job need not look through all of torch.
     number = int(sys.argv[1])
     slot = Slot(settings, f"cuda:{number}" if number < torch.cuda.device_count() else "cpu")
-    farewells.append(slot.resign)
+    cleanups.append(slot.shut_down)
     slot.serve()
 
 
-def _leave_with_parent(farewells: list[Callable[[], None]]) -> None:
+def _exit_with_parent(cleanups: list[Callable[[], None]]) -> None:
     os.read(sys.stdin.fileno(), 1)
-    _leave(farewells)
+    _exit(cleanups)
 
 
-def _leave(farewells: list[Callable[[], None]]) -> None:
+def _exit(cleanups: list[Callable[[], None]]) -> None:
     """Exit in the middle of a task, if need be. Another slot can do it again."""
-    signal.alarm(LEAVING_PATIENCE_S)
+    signal.alarm(EXIT_TIMEOUT_S)
     try:
-        for farewell in farewells:
-            farewell()
+        for cleanup in cleanups:
+            cleanup()
     finally:
         os._exit(0)
 

@@ -1,4 +1,4 @@
-"""A Celery worker with one task: when woken, take open rows until there are none."""
+"""A worker slot: a Celery worker that, when woken, runs open tasks from the database until there are none."""
 
 import logging
 import os
@@ -22,8 +22,8 @@ from worker.executor import TaskExecutor
 from worker.leases import Lease, LeaseLost
 
 HEARTBEAT_S = 0.5
-"""Also how soon a running task hears of a cancel."""
-SWEEP_S = 1
+"""The seconds between renewals of a lease. A running task learns of a cancel at the next renewal."""
+POLL_S = 1
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,8 @@ class Slot:
         self._broker = Broker(settings)
         self._executor = TaskExecutor(self._database, device, settings)
         self._lease: Lease | None = None
-        self._on_duty = threading.Lock()  # Taken for good on resigning, so that nothing is claimed or announced after.
+        # `shut_down` takes this lock and keeps it, so that the slot cannot claim a task or register again.
+        self._active = threading.Lock()
 
     def serve(self) -> None:
         celery = self._broker.celery
@@ -48,8 +49,8 @@ class Slot:
             self.work()
 
         _every(HEARTBEAT_S, self._renew)
-        _every(self._lease_s / 3, self._announce)
-        _every(SWEEP_S, self._sweep)
+        _every(self._lease_s / 3, self._register)
+        _every(POLL_S, self._poll)
         log.info("A worker slot is ready on %s.", self._device)
         celery.WorkController(
             hostname=f"{self.id}@kitecast",
@@ -73,9 +74,9 @@ class Slot:
         finally:
             self._lease = None
 
-    def resign(self) -> None:
-        """Hand back the task, so that nobody waits for its lease to lapse."""
-        self._on_duty.acquire()
+    def shut_down(self) -> None:
+        """Deregister the slot and hand back its task, so that nobody waits for its lease to expire."""
+        self._active.acquire()
         if lease := self._lease:
             with suppress(LeaseLost):
                 leases.release(self._database, lease)
@@ -83,7 +84,7 @@ class Slot:
             session.execute(delete(SlotRow).where(SlotRow.id == self.id))
 
     def _claim(self) -> Lease | None:
-        with self._on_duty:
+        with self._active:
             self._lease = leases.claim(self._database, self.id, self._lease_s, self._lease, self._kind)
             return self._lease
 
@@ -92,15 +93,15 @@ class Slot:
             with suppress(LeaseLost):
                 leases.renew(self._database, lease, self._lease_s)
 
-    def _announce(self) -> None:
-        with self._on_duty, self._database.write() as session:
+    def _register(self) -> None:
+        with self._active, self._database.write() as session:
             now = database_time(session)
             session.execute(delete(SlotRow).where(SlotRow.alive_until < now))
             host, until = socket.gethostname(), now + self._lease_s
             session.merge(SlotRow(id=self.id, host=host, pid=os.getpid(), device=self._device, alive_until=until))
 
-    def _sweep(self) -> None:
-        """Make up for messages that were lost or never sent, and for leases that have lapsed."""
+    def _poll(self) -> None:
+        """Look for open tasks while idle, in case a message was lost or never sent, or a lease has expired."""
         if self._lease is None:
             if leases.first_waiting_job(self._database, self._kind):
                 self._broker.wake(1, self._kind)

@@ -1,4 +1,4 @@
-"""`kitecast delete`."""
+"""The `kitecast delete` command."""
 
 import re
 from enum import StrEnum

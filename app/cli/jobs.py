@@ -25,7 +25,7 @@ def train(
     future_covariate: Annotated[list[str] | None, typer.Option(help="A column known ahead. Repeatable.")] = None,
     past_covariate: Annotated[list[str] | None, typer.Option(help="A column known up to now. Repeatable.")] = None,
     holidays: Annotated[str | None, typer.Option(help="Whose holidays to use, such as CN or AU-VIC.")] = None,
-    time_budget_s: Annotated[float | None, typer.Option(help="For the whole job.  [default: 120]")] = None,
+    time_budget_s: Annotated[float | None, typer.Option(help="The seconds for the whole job.  [default: 120]")] = None,
     model: Annotated[str | None, typer.Option(help="The model's name.  [default: the dataset's]")] = None,
     field: Fields = None,
     wait: Annotated[bool, typer.Option(help="Follow the job to its end.")] = True,
@@ -67,7 +67,7 @@ def cancel(job: JobId, url: Url = None, key: Key = None, as_json: AsJson = False
 @commands.command()
 def jobs(
     status: Annotated[str | None, typer.Option(help="queued, running, succeeded, failed or cancelled.")] = None,
-    limit: Annotated[int | None, typer.Option(min=1, help="Only the newest so many.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="List only this many of the newest jobs.")] = None,
     url: Url = None,
     key: Key = None,
     as_json: AsJson = False,

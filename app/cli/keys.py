@@ -1,4 +1,4 @@
-"""`kitecast keys`."""
+"""The `kitecast keys` commands."""
 
 import sys
 from typing import Annotated
@@ -14,10 +14,10 @@ commands = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=T
 @commands.command("create")
 def create_key(
     name: str,
-    scope: Annotated[Scope, typer.Option(help="Each includes those before it.")] = Scope.PREDICT,
+    scope: Annotated[Scope, typer.Option(help="Each scope includes those before it.")] = Scope.PREDICT,
     data_dir: DataDir = None,
 ) -> None:
-    """Print a new key, this once. From the first key on, every caller needs one."""
+    """Make a key and print it. It is never shown again. Once a key exists, every caller needs one."""
     from app.keys import service
     from app.migrate import migrated
 
@@ -30,7 +30,7 @@ def create_key(
 
 @commands.command("list")
 def list_keys(data_dir: DataDir = None) -> None:
-    """Each key's name, scope and dates."""
+    """List each key's name, scope and dates."""
     from app.keys import service
     from app.migrate import migrated
 
@@ -42,7 +42,7 @@ def list_keys(data_dir: DataDir = None) -> None:
 
 @commands.command("revoke")
 def revoke_key(name: str, data_dir: DataDir = None) -> None:
-    """Every API process refuses the key within a second."""
+    """Revoke a key. Every API process refuses it within a second."""
     from app.keys import service
     from app.migrate import migrated
 

@@ -1,4 +1,4 @@
-"""Results go to stdout, and everything else to stderr. Users' text reaches a terminal only as text."""
+"""The output of the commands. Results go to stdout and all else to stderr, with control characters escaped."""
 
 import json
 import sys
@@ -18,7 +18,7 @@ def show_json(value: Any) -> None:
 
 
 def show(result: Any, as_json: bool, *lines: str) -> None:
-    """`result` for a script, or `lines` for a person."""
+    """Print `result` as JSON for a script, or `lines` for a person."""
     if as_json:
         show_json(result)
     else:
@@ -26,7 +26,7 @@ def show(result: Any, as_json: bool, *lines: str) -> None:
 
 
 def show_list(items: Sequence[Mapping[str, Any]], as_json: bool, columns: str, if_empty: str) -> None:
-    """`columns` names fields of the items, with a dot for one within another."""
+    """Print items as JSON or as a table. `columns` names their fields, with a dot for a nested field."""
     if as_json:
         show_json(items)
     elif items:
@@ -36,7 +36,7 @@ def show_list(items: Sequence[Mapping[str, Any]], as_json: bool, columns: str, i
 
 
 def show_table(columns: Mapping[str, Sequence[Any]]) -> None:
-    """A row is one line, for grep. rich's own tables take seconds over 10,000 rows."""
+    """Print a table with one line a row, to suit grep. rich's own tables take seconds for 10,000 rows."""
     for row in zip(*(_aligned(name, values) for name, values in columns.items()), strict=True):
         print("  ".join(row).rstrip())
 
@@ -70,6 +70,6 @@ def _some(names: Iterable[str], most: int = 8) -> str:
 def _field(item: Any, name: str) -> Any:
     for part in name.split("."):
         item = item.get(part)
-    if name in ("start", "end"):  # On the site's clock, to the minute.
+    if name in ("start", "end"):  # These are shown on the site's clock, to the minute.
         return item[:16].replace("T", " ")
     return f"{datetime.fromisoformat(item).astimezone():%F %R}" if item and name.endswith("_at") else item

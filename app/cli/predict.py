@@ -1,4 +1,4 @@
-"""`kitecast predict`."""
+"""The `kitecast predict` command."""
 
 import sys
 from pathlib import Path
@@ -21,8 +21,8 @@ def predict(
     ref: Ref,
     history: Annotated[Path | None, _file("The latest readings.  [default: the model's dataset]")] = None,
     future: Annotated[Path | None, _file("The future covariates of the steps that follow.")] = None,
-    horizon: Annotated[int | None, typer.Option(help="Fewer steps than the model's.")] = None,
-    day: Annotated[str | None, typer.Option(help="tomorrow or a date: all of that day.")] = None,
+    horizon: Annotated[int | None, typer.Option(help="Forecast fewer steps than the model can.")] = None,
+    day: Annotated[str | None, typer.Option(help="Forecast a whole day: tomorrow, or a date.")] = None,
     issued_at: Annotated[
         str | None, typer.Option(help="As of this time, or `end` for the dataset's last reading.  [default: now]")
     ] = None,
@@ -33,9 +33,9 @@ def predict(
     key: Key = None,
     as_json: AsJson = False,
 ) -> None:
-    """Forecast: a table on a terminal, and otherwise CSV.
+    """Print a forecast, as a table on a terminal and otherwise as CSV.
 
-    A degraded forecast is given too, and the exit code is then 10.
+    A degraded forecast is printed too, and the exit code is then 10.
     """
     if option and not (history or future):
         raise typer.BadParameter("It says how to read --history or --future. Name a file.", param_hint="--option")

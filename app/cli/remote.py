@@ -1,4 +1,4 @@
-"""What the commands that talk to a server share: their options, and how they end."""
+"""The options, error handling and exit codes of the commands that talk to a server."""
 
 import json
 import sys
@@ -31,11 +31,11 @@ Fields = Annotated[
     typer.Option("--field", metavar="NAME=VALUE", help="Any other field of the request, as text or JSON. Repeatable."),
 ]
 ARGUMENTS = ("self", "name", "table", "ref", "history", "future", "options")
-"""Of the client's calls, which the commands fill in themselves."""
+"""The arguments of the client's methods that the commands fill in themselves, so users may not set them."""
 
 
 class Exit(IntEnum):
-    """docs/cli.md explains them. 2 is a wrong command line, and 130 is Ctrl-C."""
+    """The exit codes, which docs/cli.md explains. Besides these, 2 is a wrong command line and 130 is Ctrl-C."""
 
     ERROR = 1
     INVALID_INPUT = 3
@@ -51,7 +51,7 @@ class Exit(IntEnum):
 
 @contextmanager
 def connected(url: str | None, key: str | None, as_json: bool) -> "Iterator[Client]":
-    """A client whose warnings go to stderr, and whose errors end the command with their exit code."""
+    """Yield a client whose warnings go to stderr, and whose errors end the command with their exit code."""
     from kitecast.client import Client, KitecastWarning
 
     try:
@@ -69,7 +69,7 @@ def connected(url: str | None, key: str | None, as_json: bool) -> "Iterator[Clie
 
 
 def read_options(pairs: list[str] | None, **named: Any) -> dict[str, Any]:
-    """As text, which is how a form takes them."""
+    """Return the options for reading a file. `--option` values stay text, which is how the API's form takes them."""
     return _merged(_split("--option", pairs), named)
 
 
@@ -84,7 +84,7 @@ def _split(option: str, pairs: list[str] | None) -> list[tuple[str, str]]:
 
 
 def _merged(pairs: list[tuple[str, Any]], named: dict[str, Any]) -> dict[str, Any]:
-    """With those of the command's own options that were given."""
+    """Merge NAME=VALUE pairs with those of the command's own options that were given."""
     merged = {name: value for name, value in named.items() if value is not None}
     for name, value in pairs:
         if name in ARGUMENTS:

@@ -10,7 +10,7 @@ from kitecast.errors import InputError
 if TYPE_CHECKING:
     from app.settings import Settings
 
-DataDir = Annotated[Path | None, typer.Option(help="For the embedded database and broker.  [default: kitecast-data]")]
+DataDir = Annotated[Path | None, typer.Option(help="The embedded database's folder.  [default: kitecast-data]")]
 Slots = Annotated[int | None, typer.Option(help="Training processes.  [default: one a core, at most 8]")]
 
 

@@ -1,4 +1,4 @@
-"""`kitecast status`."""
+"""The `kitecast status` command."""
 
 import typer
 

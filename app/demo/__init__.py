@@ -1,1 +1,1 @@
-"""`kitecast demo`: the main job over HTTP, on a throwaway server."""
+"""The `kitecast demo` command, which uploads, trains and forecasts over HTTP on a temporary server."""

@@ -53,6 +53,6 @@ def _draw_forecast(axes: Axes, rows: pd.DataFrame, contract: Contract, title: st
 
 
 def _first_forecasts(holdout: pd.DataFrame) -> pd.DataFrame:
-    """Where forecasts overlap, the earliest. The latest would show only the short leads, which are the easy ones."""
+    """Keep the earliest forecast of each time. The latest would show only the short leads, which are the easy ones."""
     rows = holdout[~holdout.index.duplicated()].sort_index()
     return rows.loc[: rows["actual"].last_valid_index()]

@@ -1,4 +1,4 @@
-"""What the demo forecasts."""
+"""The data that the demo forecasts, and the job that it runs on that data."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +29,6 @@ def generated(horizon: int) -> Subject:
 
 
 def from_file(path: Path, target: str, horizon: int, timezone: str | None, holidays: str | None) -> Subject:
-    """The target alone: nothing says which other columns would be known ahead."""
+    """Return a demo of a user's file. It uses only the target, since other columns may not be known in advance."""
     job = {"target": target, "horizon": horizon} | ({"holidays": holidays} if holidays else {})
     return Subject(f"{path.name}: {target}", path, job, timezone)

@@ -1,1 +1,1 @@
-"""Jobs, and their life in the database."""
+"""The jobs resource: submitting, queueing, following and ending jobs."""

@@ -11,11 +11,11 @@ from kitecast.errors import InputError, KitecastError
 
 
 def submit_once(database: Database, request: JobRequest, max_queued: int, key: str | None) -> Job:
-    """The job that has this key, which is made if there is none."""
+    """Return the job that has this idempotency key, or submit a new one if there is none."""
     try:
         job = job_with_key(database, key) or service.submit(database, request, max_queued, key)
     except KitecastError:
-        # The column is unique, so of requests that race, one stores its job and the others come here.
+        # The key's column is unique, so when requests race, one stores its job and the others arrive here.
         if (winner := job_with_key(database, key)) is None:
             raise
         job = winner

@@ -1,4 +1,4 @@
-"""Which work a slot may take, and which comes first."""
+"""The job queue: which tasks a worker slot may take, and which job comes first."""
 
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
@@ -18,14 +18,17 @@ def expected_seconds(plan: Plan) -> float:
 
 
 def open_tasks(session: Session, kind: DeviceKind) -> Select[TaskRow]:
-    """What a slot of this kind may take: tasks never taken, and those whose slot has gone silent."""
+    """Select the tasks that a slot of this kind may take: those that are queued, and those whose lease has expired."""
     lapsed = (TaskRow.status == "running") & (TaskRow.leased_until < database_time(session))
     suits = Job.device.is_(None) | (Job.device == kind)
     return select(TaskRow).join(Job).where((TaskRow.status == "queued") | lapsed, suits)
 
 
 def next_job(session: Session, kind: DeviceKind) -> int | None:
-    """Of the jobs with an open task, the one nearest its end. Equal jobs therefore run in order, and not by turns."""
+    """Return the job with an open task that is nearest to its end.
+
+    Equal jobs therefore run one after the other, instead of taking turns.
+    """
     waiting = open_tasks(session, kind).with_only_columns(TaskRow.job_id).correlate(None)
     now = utc_now()
 

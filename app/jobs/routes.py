@@ -33,7 +33,7 @@ IdempotencyKey = Annotated[
 
 @router.get("/recipes")
 def list_recipes() -> Json:
-    """The recipes, architectures and search algorithms that a job may name."""
+    """List the recipes, architectures and search algorithms that a job may name."""
     return recipes.describe()
 
 
@@ -47,7 +47,7 @@ def submit_job(
     afterwards: BackgroundTasks,
     idempotency_key: IdempotencyKey = None,
 ) -> JobDetail:
-    """Queue a job. One that cannot work on its data is refused at once."""
+    """Queue a job. A job that cannot work on its data is refused at once."""
     job = submit_once(database, request, settings.max_queued_jobs, idempotency_key)
     afterwards.add_task(service.wake_slots, database, broker)
     response.headers["Location"] = f"/jobs/{job.id}"
@@ -57,7 +57,7 @@ def submit_job(
 
 @router.get("/jobs")
 def list_jobs(session: ReadSession, paging: Paging, status: JobStatus | None = None) -> Page[JobSummary]:
-    """Newest first."""
+    """List the jobs, newest first."""
     live = count_slots(session)
     return paging.of(session, service.newest_first(status), lambda job: JobSummary.of(job, live))
 
@@ -75,7 +75,7 @@ def list_trials(id: JobId, session: ReadSession, paging: Paging) -> Page[TrialSu
 def _summary(id: JobId, database: AppDatabase, request: Request) -> JobSummary:
     with database.read() as session:
         job = JobSummary.of(service.find(session, id), count_slots(session))
-    if job.promoted:  # A stream outlives the router's dependency.
+    if job.promoted:  # The router's `MAY_SHOW_CHANGES` runs only once, before a stream's later events.
         request.app.state.model_changes.note()
     return job
 
@@ -84,7 +84,7 @@ def _summary(id: JobId, database: AppDatabase, request: Request) -> JobSummary:
 async def follow_job(
     job: Annotated[JobSummary, Depends(_summary)], database: AppDatabase, request: Request
 ) -> AsyncIterator[JobSummary]:
-    """Server-sent events: the job now, and after each change. The stream ends with the job."""
+    """Stream the job as server-sent events: once now, and again after each change until the job ends."""
     yield job
     while job.status in UNFINISHED and not request.app.state.is_stopping():
         await asyncio.sleep(EVENT_POLL_S)

@@ -18,15 +18,15 @@ from kitecast.types import Json, Record
 
 class JobRequest(JobSpec):
     dataset: Name
-    """The job uses the version that is the latest now."""
+    """The dataset to use. The job reads the version that is the latest when it is submitted."""
     model: Name | None = None
     """The model to make a version of. By default it has the dataset's name."""
     promote: bool = True
     """Put the new version into production if it beats the one that is there."""
     promotion_margin: float = Field(USUAL_MARGIN, ge=0, lt=1)
-    """The share of that version's MAE that it must save."""
+    """The share by which the new version's MAE must be below that of the version in production."""
     device: DeviceKind | None = None
-    """Train only on workers of this kind. By default, on all."""
+    """Train only on workers of this kind. By default, all workers take part."""
 
     @model_validator(mode="after")
     def _only_training_makes_a_model(self) -> Self:
@@ -45,13 +45,13 @@ class JobSummary(Record):
     type: str
     status: JobStatus
     blocked: str | None
-    """Why it cannot go on, if no live worker can run it."""
+    """Why the job cannot go on, if no live worker can run it."""
     progress: float
-    """From 0 to 1."""
+    """The share of the job that is done, from 0 to 1."""
     eta_s: float | None
     """The time that a running job still needs."""
     elapsed_s: float
-    """Downtime and waiting for workers apart."""
+    """The time that the job has run, not counting downtime or waiting for workers."""
     time_budget_s: float | None
     dataset: str
     dataset_version: int
@@ -61,7 +61,7 @@ class JobSummary(Record):
     promoted: bool | None
     """Whether that version became the one that the bare model name serves."""
     promotion: str | None
-    """Why, or why not."""
+    """Why the version was promoted, or why it was not."""
     error: str | None
     error_code: str | None
     created_at: datetime
@@ -70,7 +70,7 @@ class JobSummary(Record):
 
     @classmethod
     def of(cls, job: Job, live: Collection[DeviceKind] = ("cpu", "gpu")) -> Self:
-        """`live` has the kinds of slot that are alive."""
+        """Describe a job. `live` holds the device kinds of the worker slots that are alive."""
         error = job.error or {}
         derived = {"blocked": _blocked(job, live), "error": error.get("detail"), "error_code": error.get("code")}
         return cls(**{name: getattr(job, name) for name in cls.model_fields if name not in derived}, **derived)
@@ -98,8 +98,9 @@ class TrialSummary(Record):
     architecture: str | None
     params: Params
     status: str
-    """`queued`, `running` or `cancelled`; or how it ended: `complete`, `pruned`, `diverged`, `repeated`, `skipped`
-    or `failed`."""
+    """The trial is `queued`, `running` or `cancelled`, or it has ended as `complete`, `pruned`, `diverged`, `repeated`,
+    `skipped` or `failed`.
+    """
     attempts: int
     score: float | None = None
     """The validation error."""

@@ -74,7 +74,7 @@ def restart(session: Session, job: Job, plan: Plan) -> None:
 def wake_slots(database: Database, broker: Broker) -> None:
     """Send one message for each open task that a slot could start."""
     wanted = {}
-    with suppress(OperationalError), database.read() as session:  # Idle slots also look by themselves.
+    with suppress(OperationalError), database.read() as session:  # Idle slots also poll for tasks.
         for kind, slots in count_slots(session).items():
             wanted[kind] = len(session.scalars(open_tasks(session, kind).limit(slots)).all())
     for kind, count in wanted.items():

@@ -1,4 +1,4 @@
-"""Whoever changes a job, its tasks or its artifacts locks the job's row first."""
+"""The tables of jobs, their tasks and their artifacts. Code that changes any of them locks the job's row first."""
 
 from datetime import datetime
 from typing import Literal
@@ -27,7 +27,7 @@ class Job(Base):
     dataset: Mapped[str]
     dataset_version: Mapped[int]
     pinned_version_id: Mapped[int | None] = mapped_column(ForeignKey(DatasetVersion.id), index=True)
-    """Keeps the data from being deleted. Cleared when the job ends."""
+    """The dataset version, which cannot be deleted while this refers to it. It is cleared when the job ends."""
     model: Mapped[str | None]
     idempotency_key: Mapped[str | None] = mapped_column(unique=True)
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
@@ -35,20 +35,20 @@ class Job(Base):
     ended_at: Mapped[datetime | None]
     time_budget_s: Mapped[float | None]
     device: Mapped[DeviceKind | None] = mapped_column(String)
-    """The only kind of slot that may work on it."""
+    """The only kind of slot that may work on the job, or None for any."""
     expected_s: Mapped[float] = mapped_column(default=0)
-    """A first guess at its length, for its place in the queue."""
+    """A first estimate of the job's duration, which decides its place in the queue."""
     elapsed_s: Mapped[float] = mapped_column(default=0)
     """The job's clock. Only a slot that holds one of its tasks moves it: see worker/clock.py."""
     progress: Mapped[float] = mapped_column(default=0)
     tasks_done: Mapped[int] = mapped_column(default=0)
     error: Mapped[Json | None]
-    """`code` and `detail`."""
+    """The `code` and `detail` of the error with which the job failed."""
     version: Mapped[int | None]
     promoted: Mapped[bool | None]
     promotion: Mapped[str | None]
     request: Mapped[Json] = mapped_column(deferred=True)
-    """Only the fields that the user set."""
+    """The job's request, with only the fields that the user set."""
     plan: Mapped[Json] = mapped_column(deferred=True)
     result: Mapped[Json | None] = mapped_column(deferred=True)
 
@@ -74,18 +74,18 @@ class TaskRow(Base):
     stage: Mapped[str]
     status: Mapped[TaskStatus] = mapped_column(String, default="queued")
     slot: Mapped[str | None]
-    """Who took it last. A write from any other slot is dropped."""
+    """The slot that took the task last. A write from any other slot is dropped."""
     leased_until: Mapped[float | None]
-    """On the database's clock. After it, another slot may take the task."""
+    """When the lease expires, on the database's clock. After that, another slot may take the task."""
     attempts: Mapped[int] = mapped_column(default=0)
     ended_s: Mapped[float | None]
-    """On the job's clock."""
+    """When the task ended, on the job's clock."""
     task: Mapped[Json]
     outcome: Mapped[Json | None]
 
 
 class Artifact(Base):
-    """What a task leaves for later ones. Deleted when the job ends."""
+    """Data that a task stores for later tasks of its job. It is deleted when the job ends."""
 
     __tablename__ = "artifacts"
 

@@ -1,4 +1,4 @@
-"""The keys in memory, so that a request waits for no database, and is still answered when there is none."""
+"""An in-memory cache of the API keys, so that a request never waits for the database and works while it is down."""
 
 import asyncio
 from contextlib import suppress
@@ -12,18 +12,18 @@ from app.keys.scopes import Scope
 from kitecast.errors import AuthError, UnavailableError
 
 REFRESH_S = 0.5
-"""How late a revocation can show."""
-PATIENCE_S = 2
+"""The seconds between refreshes, which is how long a revoked key may still work."""
+REFRESH_TIMEOUT_S = 2
 
 
 class KeyRing:
-    """For use on the event loop only."""
+    """Checks API keys against a cached copy of their table. Use it only on the event loop."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
         self._scopes: dict[str, Scope | None] | None = None
-        """By digest. A revoked key has no scope."""
-        self._reading: asyncio.Task[None] | None = None
+        """The scope of each key, by the key's digest. A revoked key has None."""
+        self._refreshing: asyncio.Task[None] | None = None
 
     async def keep_fresh(self) -> None:
         while True:
@@ -31,7 +31,7 @@ class KeyRing:
             await asyncio.sleep(REFRESH_S)
 
     async def is_empty(self) -> bool:
-        """Whether no key has ever been made."""
+        """Return whether no key has ever been made."""
         if self._scopes is None:
             await self._refresh()
         if self._scopes is None:
@@ -45,8 +45,8 @@ class KeyRing:
             raise AuthError("key_required", f"This server needs a key. {remedy}")
         digest = service.digest(secret.strip())
         if digest not in (self._scopes or {}):
-            if self._reading:  # The key may be a moment old, and so newer than a reading that is under way.
-                await asyncio.wait([self._reading], timeout=PATIENCE_S)
+            if self._refreshing:  # The key may have been made after the refresh that is under way began.
+                await asyncio.wait([self._refreshing], timeout=REFRESH_TIMEOUT_S)
             await self._refresh()
         scope = (self._scopes or {}).get(digest)
         if scope is None:
@@ -55,10 +55,10 @@ class KeyRing:
             raise ForbiddenError("scope_too_narrow", f"This call needs a key of scope `{needed}`, not `{scope}`.")
 
     async def _refresh(self) -> None:
-        """One reading at a time, however many requests want it."""
-        if self._reading is None or self._reading.done():
-            self._reading = asyncio.create_task(asyncio.to_thread(self._read))
-        await asyncio.wait([self._reading], timeout=PATIENCE_S)
+        """Reload the keys. Only one reload runs at a time, however many requests ask for it."""
+        if self._refreshing is None or self._refreshing.done():
+            self._refreshing = asyncio.create_task(asyncio.to_thread(self._read))
+        await asyncio.wait([self._refreshing], timeout=REFRESH_TIMEOUT_S)
 
     def _read(self) -> None:
         with suppress(DBAPIError), self._database.read() as session:

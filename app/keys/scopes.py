@@ -5,7 +5,7 @@ from enum import StrEnum
 
 
 class Scope(StrEnum):
-    """Each includes those before it."""
+    """The permission level of a key. Each scope includes those before it."""
 
     PREDICT = "predict"
     WRITE = "write"
@@ -38,6 +38,6 @@ _PATTERNS = {scope: re.compile("|".join(calls)) for scope, calls in _CALLS.items
 
 
 def needed_scope(method: str, path: str) -> Scope | None:
-    """None for what anyone may call."""
+    """Return the scope that a call needs, or None if anyone may make it."""
     call = f"{'GET' if method == 'HEAD' else method} {path}"
     return next((scope for scope, pattern in _PATTERNS.items() if pattern.fullmatch(call)), Scope.ADMIN)

@@ -13,12 +13,12 @@ from kitecast.errors import ConflictError, InputError, NotFoundError
 
 
 def digest(secret: str) -> str:
-    """A key is 256 random bits, so a slow hash would add nothing."""
+    """Hash a key with SHA-256. A key is 256 random bits, so a slow hash would add nothing."""
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
 def create(session: Session, name: str, scope: Scope) -> str:
-    """Return the key, which is stored nowhere."""
+    """Make a key and return it. Only its digest is stored."""
     if not NAME.fullmatch(name):
         raise InputError(
             "invalid_name", f"{name!r} is no name for a key. Use 1 to 80 letters, digits, '_', '.' or '-'."

@@ -1,4 +1,4 @@
-"""Keeping issued forecasts, off the path of the request that issued them."""
+"""The archive of issued forecasts, which is written in the background so that requests do not wait for it."""
 
 import logging
 import threading
@@ -34,17 +34,21 @@ class Provenance(NamedTuple):
 
     version_id: int
     promotion_id: int | None
-    """By which the version was in production, if it was."""
+    """The promotion that had put the version into production, or None if it was not in production."""
     dataset_version_id: int
 
 
 def belongs(request: Request, issued: IssuedReply) -> bool:
-    """Not a what-if, one that may have read later weather, or a replay of steps that the model was trained on."""
+    """Return whether a forecast is a fair test of its model, and so should be archived.
+
+    A forecast is left out if its request turns `archive` off or brings its own future covariates, if it may have read
+    later weather, or if it is of steps that the model was trained on.
+    """
     return request.archive and request.future is None and request.issued_at != END and not issued.is_learned
 
 
 def store(session: Session, rows: Sequence[Json]) -> None:
-    """Those whose version was deleted meanwhile are dropped."""
+    """Insert archived forecasts, except those whose model version has been deleted in the meantime."""
     # The lock keeps the versions from being deleted under the new rows.
     query = select(ModelVersion.id).where(ModelVersion.id.in_({row["version_id"] for row in rows}))
     present = set(session.scalars(query.with_for_update(read=True, key_share=True)))
@@ -71,7 +75,7 @@ class Archive:
         self._writer.start()
 
     def add(self, provenance: Provenance, issued: IssuedReply) -> None:
-        """For use on the event loop only."""
+        """Queue a forecast for the archive, unless it is a repeat. Call this only on the event loop."""
         if (key := (issued.start, _digest(provenance, issued))) in self._seen:
             return
         if len(self._waiting) + len(self._unwritten) >= MOST_WAITING:
@@ -84,7 +88,7 @@ class Archive:
 
     def flush(self) -> None:
         with self._writing:
-            # Only the rows wait out a failure: a forecast holds all the readings that it was made from.
+            # Only the compact rows are kept through a failure, since a reply holds all the readings behind it.
             for _ in range(len(self._waiting)):
                 self._unwritten.append(row_of(*self._waiting.popleft()))
             batch, self._unwritten = self._unwritten, []
@@ -137,6 +141,9 @@ def row_of(provenance: Provenance, issued: IssuedReply) -> Json:
 
 
 def _digest(provenance: Provenance, issued: IssuedReply) -> bytes:
-    """With the source, so that an answer which returns after a rollback or a correction is the last issued again."""
+    """Hash a forecast's numbers and its provenance.
+
+    Thanks to the provenance, a forecast that recurs after a rollback or a correction is stored again as the latest.
+    """
     numbers = b"".join([part.tobytes() for part in (*issued.outputs, issued.series)])
     return blake2b(str((*provenance, issued.is_replay)).encode() + numbers, digest_size=16).digest()

@@ -1,4 +1,4 @@
-"""What a model issued, and how it fared."""
+"""The routes that show the forecasts that a model issued, and how accurate they were."""
 
 from typing import Annotated
 
@@ -22,13 +22,13 @@ router = APIRouter(
     prefix="/models", tags=["live"], dependencies=[Depends(_flush)], lifespan=periodic({forget_old: 3600})
 )
 
-Stamp = Annotated[str | None, Query(description="ISO 8601. Bounds the first step of a forecast, and is included.")]
-AllVersions = Annotated[bool, Query(description="Whatever the model issued in production, from any version.")]
+Stamp = Annotated[str | None, Query(description="An inclusive bound on a forecast's first step, in ISO 8601.")]
+AllVersions = Annotated[bool, Query(description="Use what any version of the model issued in production.")]
 
 
 @router.get("/{ref}/status")
 def get_model_status(ref: ModelRef, session: ReadSession) -> ModelStatus:
-    """Whether the model's error, coverage or inputs have drifted."""
+    """Check whether the model's error, coverage or inputs have drifted."""
     return service.status(session, models.resolve(session, ref))
 
 
@@ -36,7 +36,7 @@ def get_model_status(ref: ModelRef, session: ReadSession) -> ModelStatus:
 def get_live_scores(
     ref: ModelRef, session: ReadSession, start: Stamp = None, end: Stamp = None, all_versions: AllVersions = False
 ) -> LiveReport:
-    """The archived forecasts, scored against the readings that have arrived."""
+    """Score the archived forecasts against the readings that have arrived."""
     version = models.resolve(session, ref)
     query = service.forecasts_of(session, version, start, end, all_versions=all_versions)
     return service.live_scores(session, version, query)
@@ -51,7 +51,7 @@ def list_forecasts(
     end: Stamp = None,
     all_versions: AllVersions = False,
 ) -> Response:
-    """The archive, newest first."""
+    """List the archived forecasts, newest first."""
     version = models.resolve(session, ref)
     query = service.forecasts_of(session, version, start, end, all_versions=all_versions)
     return Response(service.archive_page(session, version, query, paging), media_type="application/json")

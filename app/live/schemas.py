@@ -7,9 +7,9 @@ class ModelStatus(Record):
     model: str
     version: int
     drift: list[Drift]
-    """Empty while nothing suggests that the model should be trained again."""
+    """The signs of drift. The list is empty while nothing suggests that the model should be trained again."""
     recent: LiveScores | None
-    """The scores of the last two weeks' forecasts that were not degraded. None before there are any."""
+    """The scores of the last two weeks' forecasts that were not degraded, or null if there are none."""
     warnings: list[str]
 
 

@@ -1,4 +1,4 @@
-"""Reading the archive. Scores are worked out when asked for, so they follow every append and correction."""
+"""Queries of the archive. Scores are computed on request, so they reflect every append and correction."""
 
 import math
 from typing import Any
@@ -27,14 +27,14 @@ from kitecast.series.readings import DatasetInfo
 
 MOST_POINTS, MOST_SAMPLED = 5_000_000, 10_000
 CONTEXT_STEPS = 200
-"""Read before the scored steps, to tell a stuck run that began earlier."""
+"""The number of steps read before the scored ones, to detect a stuck sensor whose run began earlier."""
 STORED = [getattr(IssuedForecast, name) for name in ("id", "start", "issued", "lead", "facts", "numbers")]
-"""Plain rows of these load several times quicker than objects."""
+"""The columns that scoring needs. They load several times faster as plain rows than as ORM objects."""
 COMPARABLE = ("target", "step", "timezone", "quantiles")
 
 
 def status(session: Session, version: ModelVersion) -> ModelStatus:
-    """The latest rows of the model's dataset decide what is recent, and the clock does not."""
+    """Check a version for drift. What counts as recent follows from the dataset's latest rows, not from the clock."""
     contract, known = Contract.model_validate(version.contract), {"model": version.name, "version": version.number}
     try:
         since = _steps_before_end(session, version, contract, 3 * drift.recent_steps(contract) + contract.span)
@@ -42,7 +42,7 @@ def status(session: Session, version: ModelVersion) -> ModelStatus:
         query = forecasts_of(session, version).where(IssuedForecast.start >= int(since.astype(int)))
         recent = drift.recent_points(contract, _points(session, contract, query, history, thin=True))
     except KitecastError as error:
-        return ModelStatus(**known, drift=[], recent=None, warnings=[f"The model cannot be watched. {error}"])
+        return ModelStatus(**known, drift=[], recent=None, warnings=[f"The model cannot be checked for drift. {error}"])
     report = Report.model_validate(version.report)
     found = drift.forecast_drift(contract, recent, report) + drift.input_drift(contract, history)
     scores = score(contract, recent, report) if len(recent) else None
@@ -65,7 +65,7 @@ def live_scores(session: Session, version: ModelVersion, query: Select[IssuedFor
 
 
 def with_live_residuals(session: Session, plan: Plan, model: str, dataset: str) -> Plan:
-    """The plan of a new version, with the last year's errors of the production versions before it."""
+    """Return a new version's plan with the last year's residuals of the production versions before it."""
     version = serving_version(session, model)
     if plan.spec.type != "train" or version is None or version.dataset != dataset:
         return plan
@@ -76,7 +76,7 @@ def with_live_residuals(session: Session, plan: Plan, model: str, dataset: str) 
     since = _steps_before_end(session, version, contract, max(YEAR_S / contract.grid.step.mean_seconds, 36))
     try:
         history = _history(session, version, contract, since)
-    except KitecastError:  # The dataset was replaced by another kind, of which the archive says nothing.
+    except KitecastError:  # The dataset was replaced by one to which the archive does not apply.
         return plan
     points = _points(session, contract, query.where(IssuedForecast.start >= int(since.astype(int))), history, thin=True)
     points = points[~points["degraded"]]
@@ -93,7 +93,10 @@ def forecasts_of(
     *,
     all_versions: bool = False,
 ) -> Select[IssuedForecast]:
-    """With `all_versions`, what was issued in production by any version whose forecasts can be compared."""
+    """Select a version's archived forecasts.
+
+    With `all_versions`, select those that any comparable version of the model issued while it was in production.
+    """
     query = select(IssuedForecast)
     if all_versions:
         peers = select(ModelVersion.id, ModelVersion.contract).filter_by(name=version.name, dataset=version.dataset)
@@ -113,7 +116,7 @@ def forecasts_of(
 
 
 def archive_page(session: Session, version: ModelVersion, query: Select[IssuedForecast], paging: PageRequest) -> bytes:
-    """A page of `ArchivedForecast` as JSON. It can hold millions of numbers, too many to take through pydantic."""
+    """Return a page of `ArchivedForecast` as JSON. It can hold millions of numbers, which is too many for pydantic."""
     contract = Contract.model_validate(version.contract)
     query = query.order_by(IssuedForecast.issued.desc(), IssuedForecast.id.desc())
     if (
@@ -150,7 +153,7 @@ def _as_json(contract: Contract, number: int, row: IssuedForecast) -> bytes:
 def _points(
     session: Session, contract: Contract, query: Select[IssuedForecast], history: RecentHistory, *, thin: bool
 ) -> pd.DataFrame:
-    """Too many are refused, or with `thin` sampled evenly."""
+    """Pair the selected forecasts with their readings. Too many are refused or, with `thin`, sampled evenly."""
     sizes = _sizes(session, contract, query.order_by(IssuedForecast.start))
     if (stride := math.ceil(sum(sizes.values()) / MOST_POINTS)) > 1:
         if not thin:
@@ -158,7 +161,8 @@ def _points(
                 "too_many_points", f"{len(sizes)} forecasts are too many to score. Give `start` and `end`."
             )
         query = query.where(IssuedForecast.id.in_(list(sizes)[:: max(stride, len(sizes) // MOST_SAMPLED)]))
-    # The last counts. A replay may have hindsight, so it never takes the place of what was issued at the time.
+    # The last forecast in this order is scored. A replay may have hindsight, so it never replaces a forecast that was
+    # issued at the time.
     rows = sorted(
         session.execute(query.with_only_columns(*STORED)), key=lambda row: (not row.facts["replay"], row.issued, row.id)
     )
@@ -166,7 +170,7 @@ def _points(
 
 
 def _sizes(session: Session, contract: Contract, query: Select[IssuedForecast]) -> dict[int, int]:
-    """By id, the steps that each forecast has in all its series."""
+    """Return each forecast's number of points, over all its series, by the forecast's id."""
     points = func.length(IssuedForecast.numbers) // (4 * (2 + len(contract.quantiles)))
     return dict(session.execute(query.with_only_columns(IssuedForecast.id, points)).all())
 

@@ -1,4 +1,7 @@
-"""Whoever has heard of a promotion from this process must get the new version from its /predict."""
+"""Invalidation of cached model lookups before a reply can report a promotion.
+
+A caller that learns of a promotion from this process must get the new version from this process's /predict.
+"""
 
 from collections.abc import AsyncIterator
 
@@ -6,7 +9,10 @@ from fastapi import Depends, Request
 
 
 class Changes:
-    """Noted after reading or writing what may show that a reference has moved, and before telling anyone."""
+    """Counts the events after which a model reference may point to another version.
+
+    Call `note` after reading or writing anything that may show such a change, and before reporting it to anyone.
+    """
 
     def __init__(self) -> None:
         self.count = 0
@@ -21,4 +27,4 @@ async def _note_before_replying(request: Request) -> AsyncIterator[None]:
 
 
 MAY_SHOW_CHANGES = Depends(_note_before_replying, scope="function")
-"""For the `dependencies` of a router."""
+"""A router dependency that invalidates the cached model lookups before each reply is sent."""

@@ -1,4 +1,4 @@
-"""Promoting a new version. Comparing it with the production version is slow, so that is done before any lock is taken."""
+"""Promotion of a new version. The comparison with production is slow, so it runs before any lock is taken."""
 
 import logging
 from typing import NamedTuple
@@ -54,7 +54,7 @@ def compare_with_production(
         challenger = Challenger(Contract.model_validate(version.contract), version.holdout, spec, panel)
         champion = Champion(Predictor(onnx), holdout)
         return PromotionDecision(number, compare(challenger, champion, request.promotion_margin))
-    except Exception as error:  # A broken incumbent must not cost the model that could replace it.
+    except Exception as error:  # A broken champion must not fail the job whose model could replace it.
         log.exception("%s@%d could not be compared with its successor.", version.name, number)
         return PromotionDecision(
             number, Verdict(False, f"The comparison failed with {type(error).__name__}: {error!s:.300}")

@@ -27,7 +27,7 @@ AliasName = Annotated[Name, Path(openapi_examples=prefilled("candidate"))]
 
 @router.get("")
 def list_models(session: ReadSession, paging: Paging) -> Page[VersionSummary]:
-    """Each model's production version, by name."""
+    """List each model's production version, sorted by name."""
     return paging.of(session, service.production_versions(), VersionSummary.of)
 
 
@@ -38,21 +38,21 @@ def get_model(ref: ModelRef, session: ReadSession) -> VersionDetail:
 
 @router.get("/{name}/versions")
 def list_versions(name: ModelName, session: ReadSession, paging: Paging) -> Page[VersionSummary]:
-    """Newest first."""
+    """List a model's versions, newest first."""
     service.require_model(session, name)
     return paging.of(session, service.versions_of(name), VersionSummary.of)
 
 
 @router.get("/{ref}/onnx", response_class=Response, responses={200: {"content": {BINARY: {}}}})
 def download_model(ref: ModelRef, session: ReadSession) -> Response:
-    """The model as one file, with its contract in the metadata."""
+    """Download the model as one ONNX file, with its contract in the metadata."""
     version = service.resolve(session, ref)
     return _attachment(service.onnx_bytes(session, version.id), BINARY, f"{version.name}-{version.number}.onnx")
 
 
 @router.get("/{ref}/report")
 def get_report(ref: ModelRef, session: ReadSession) -> Report:
-    """How the model did on the held-out span, in detail."""
+    """Get the detailed report of the model's accuracy on the holdout."""
     return Report.model_validate(service.resolve(session, ref).report)
 
 
@@ -60,7 +60,7 @@ def get_report(ref: ModelRef, session: ReadSession) -> Report:
 def get_holdout(
     ref: ModelRef, session: ReadSession, paging: Paging, accept: Annotated[str, Header(include_in_schema=False)] = ""
 ) -> HoldoutPage | Response:
-    """The out-of-sample forecasts that the metrics come from: a page as JSON, or all of them as Parquet."""
+    """Get the holdout forecasts behind the model's metrics: a page as JSON, or all of them as Parquet."""
     version = service.resolve(session, ref)
     if PARQUET in accept:
         return _attachment(version.holdout, PARQUET, f"{version.name}-{version.number}-holdout.parquet")
@@ -69,7 +69,10 @@ def get_holdout(
 
 @router.put("/{name}/aliases/{alias}")
 def move_alias(name: ModelName, alias: AliasName, target: AliasTarget, session: WriteSession) -> VersionSummary:
-    """Point an alias at a version. Moving `production` promotes it, with no contest and no check of its contract."""
+    """Point an alias at a version.
+
+    Moving `production` promotes the version without comparing its accuracy or checking its contract.
+    """
     return VersionSummary.of(service.move_alias(session, name, alias, target.version))
 
 
@@ -81,7 +84,7 @@ def roll_back(name: ModelName, session: WriteSession) -> VersionSummary:
 
 @router.get("/{name}/promotions")
 def list_promotions(name: ModelName, session: ReadSession, paging: Paging) -> Page[PromotionSummary]:
-    """Each move of `production`, newest first."""
+    """List each move of the `production` alias, newest first."""
     service.require_model(session, name)
     return paging.of(session, service.promotions_of(name), PromotionSummary.of)
 
@@ -93,7 +96,7 @@ def delete_alias(name: ModelName, alias: AliasName, session: WriteSession) -> No
 
 @router.delete("/{ref}", status_code=204)
 def delete_model(ref: ModelRef, session: WriteSession) -> None:
-    """`name@3` deletes a version that no alias or schedule uses. A bare name deletes every version."""
+    """Delete a whole model by its name, or one version as `name@3` if no alias or schedule uses that version."""
     (service.delete_version if "@" in ref else service.delete_model)(session, ref)
 
 

@@ -31,9 +31,9 @@ class VersionSummary(Record):
 
 class VersionDetail(VersionSummary):
     contract: Contract
-    """What /predict must be sent."""
+    """The model's contract, which says what a request to /predict must contain."""
     spec: Json
-    """The request of the job that made it, with its `seed`."""
+    """The request of the job that made this version, with its `seed`."""
     libraries: dict[str, str]
 
 
@@ -44,7 +44,7 @@ class PromotionSummary(Record):
     replaced: int | None
     cause: Cause
     reason: str | None
-    """How a contest was won."""
+    """Why the version beat the one before it, if a comparison promoted it."""
     created_at: datetime
 
     @classmethod
@@ -58,7 +58,7 @@ class AliasTarget(Record):
 
 class HoldoutPage(Record):
     rows: dict[str, list[Any]]
-    """By column: series, origin, timestamp, lead, actual, naive, forecast, and one for each quantile."""
+    """The forecasts by column: series, origin, timestamp, lead, actual, naive, forecast, and each quantile."""
     total: int
     limit: int
     offset: int

@@ -13,7 +13,7 @@ PRODUCTION = "production"
 
 
 def resolve(session: Session, ref: str) -> ModelVersion:
-    """The version that `name`, `name@3` or `name@alias` means now."""
+    """Return the version to which `name`, `name@3` or `name@alias` now refers."""
     name, _, tag = ref.partition("@")
     query = select(ModelVersion).where(ModelVersion.name == name)
     if tag.isdecimal():
@@ -31,7 +31,7 @@ def serving_version(session: Session, name: str) -> ModelVersion | None:
 
 
 def serving_since(session: Session, version: ModelVersion) -> int | None:
-    """The id of the promotion by which a version is in production. None if it is not."""
+    """Return the id of the promotion that put a version into production, or None if it is not in production."""
     latest = session.scalar(promotions_of(version.name).limit(1))
     return latest.id if latest and latest.version == version.number else None
 
@@ -62,7 +62,10 @@ def promotions_of(name: str) -> Select[Promotion]:
 
 
 def add_version(session: Session, version: ModelVersion) -> ModelVersion | None:
-    """Number and store a version. Return the one in production; if there was none, this one takes the place."""
+    """Number and store a version, and return the one in production.
+
+    If there is none, promote this one and return None.
+    """
     insert_if_absent(session, Model, name=version.name, last_number=0)
     model = lock(session, version.name)
     model.last_number += 1
@@ -75,7 +78,7 @@ def add_version(session: Session, version: ModelVersion) -> ModelVersion | None:
 
 
 def put_in_production(session: Session, version: ModelVersion, cause: Cause, reason: str | None = None) -> None:
-    """The model must be locked."""
+    """Move the production alias to a version and record the promotion. The model must be locked."""
     serving = serving_version(session, version.name)
     if serving is version:
         return
@@ -150,7 +153,7 @@ def delete_model(session: Session, name: str) -> None:
 
 
 def lock(session: Session, name: str) -> Model:
-    """Changes to one model's versions, aliases and schedules take turns."""
+    """Lock a model's row, so that changes to its versions, aliases and schedules happen one at a time."""
     if model := session.get(Model, name, with_for_update=True):
         return model
     raise _no_model(name)

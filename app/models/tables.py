@@ -11,7 +11,7 @@ Cause = Literal["first", "contest", "manual", "rollback"]
 
 
 class Model(Base):
-    """A name. The row outlives its versions, so that `name@3` never comes to mean another file."""
+    """A model's name. The row outlives its versions, so that `name@3` never comes to mean another file."""
 
     __tablename__ = "models"
 
@@ -20,7 +20,7 @@ class Model(Base):
 
 
 class ModelVersion(Base):
-    """Never changed once stored. It names its dataset without depending on it."""
+    """A trained model, which never changes. It names its dataset without a foreign key, so the data may be deleted."""
 
     __tablename__ = "model_versions"
     __table_args__ = (UniqueConstraint("name", "number"), NEVER_REUSE_IDS)
@@ -52,7 +52,7 @@ class Alias(Base):
 
 
 class Promotion(Base):
-    """One move of the production alias. It names versions without depending on them."""
+    """One move of the production alias. It names versions without foreign keys, so they may be deleted."""
 
     __tablename__ = "model_promotions"
 

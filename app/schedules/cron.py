@@ -9,13 +9,16 @@ from kitecast.errors import InputError
 
 
 def next_firing(expression: str, timezone: str, after: datetime) -> datetime:
-    """A time of day that the clocks skip fires when they jump, and one that they repeat fires the first time."""
+    """Return the first firing after `after`.
+
+    A time of day that a clock change skips fires when the clocks jump, and a repeated one fires only the first time.
+    """
     try:
         minute, hour, day, month, weekday = expression.split()
         if hour != "*":  # cronsim keeps to the wall clock only if neither field has a star.
             minute, hour = minute.replace("*", "0-59"), hour.replace("*", "0-23")
         firings = CronSim(f"{minute} {hour} {day} {month} {weekday}", after.astimezone(ZoneInfo(timezone)))
-        # From within a repeated hour, the first that it offers may have passed already.
+        # If `after` is within a repeated hour, cronsim's first firing may have passed already.
         return next(moment for firing in firings if (moment := firing.astimezone(UTC)) > after)
     except (CronSimError, ValueError, StopIteration):
         raise InputError(

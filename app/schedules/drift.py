@@ -1,4 +1,7 @@
-"""Watching each production version for drift: announcing an episode once, and retraining while it lasts."""
+"""Periodic drift checks of production versions.
+
+Each episode is announced once, and starts retraining while it lasts.
+"""
 
 import logging
 import time
@@ -17,48 +20,51 @@ from app.models import service as models
 from app.models.tables import ModelVersion
 from app.schedules import service
 from app.schedules.schemas import ScheduleDefinition
-from app.schedules.tables import DriftWatch, Run, Schedule
+from app.schedules.tables import DriftCheck, Run, Schedule
 from app.webhooks.service import emit
 from kitecast.errors import NotFoundError
 
-REST_PER_LOOK = 4
-"""In its own lengths, so that a thousand models with new data leave most of the interpreter to /predict."""
+PAUSE_FACTOR = 4
+"""After each check, the thread sleeps for this many times the CPU time that the check took.
+
+That leaves most of the interpreter's time to /predict, even if a thousand models have new data.
+"""
 
 log = logging.getLogger(__name__)
 
 
-def watch(state: State) -> None:
+def check_models(state: State) -> None:
     with state.database.read() as session:
         names = session.scalars(_with_new_data()).all()
     for name in names:
         started = time.thread_time()
         try:
-            _look_at(state.database, name)
+            _check(state.database, name)
         except NotFoundError:
             continue  # The model or its dataset has been deleted.
         except OperationalError:
             raise
         except Exception:
             log.exception("Model %r could not be checked for drift.", name)
-        time.sleep(REST_PER_LOOK * (time.thread_time() - started))
+        time.sleep(PAUSE_FACTOR * (time.thread_time() - started))
 
 
 def _with_new_data() -> Select[str]:
-    """The models whose dataset has changed since they were last looked at."""
+    """Select the models whose dataset has changed since they were last checked."""
     data = select(DatasetVersion.id).join(Dataset).where(Dataset.name == ModelVersion.dataset)
     latest = data.order_by(DatasetVersion.number.desc()).limit(1).scalar_subquery()
-    serving = models.production_versions().outerjoin(DriftWatch).with_only_columns(ModelVersion.name)
-    return serving.where(latest > func.coalesce(DriftWatch.dataset_version_id, 0))
+    serving = models.production_versions().outerjoin(DriftCheck).with_only_columns(ModelVersion.name)
+    return serving.where(latest > func.coalesce(DriftCheck.dataset_version_id, 0))
 
 
-def _look_at(database: Database, name: str) -> None:
+def _check(database: Database, name: str) -> None:
     with database.read() as session:
         version = models.resolve(session, name)
         data_id = datasets.find_version(session, version.dataset).id
         status = live.status(session, version)
     with database.write() as session:
         models.lock(session, name)
-        known = session.get(DriftWatch, version.id) or DriftWatch(version_id=version.id, dataset_version_id=0)
+        known = session.get(DriftCheck, version.id) or DriftCheck(version_id=version.id, dataset_version_id=0)
         if known.dataset_version_id >= data_id or models.resolve(session, name).id != version.id:
             return
         session.add(known)

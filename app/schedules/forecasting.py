@@ -1,4 +1,4 @@
-"""A run that forecasts from stored history. The forecast goes to the archive, and to webhooks."""
+"""Scheduled forecasts from stored history. Each goes to the archive and to webhooks."""
 
 from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -10,26 +10,28 @@ from app.models import service as models
 from app.predict.schemas import PredictRequest
 from app.predict.service import issue_forecast
 from app.schedules.cron import next_firing
-from app.schedules.outcomes import RunOutcome
-from app.schedules.schemas import ScheduleDefinition
+from app.schedules.schemas import RunOutcome, ScheduleDefinition
 from app.schedules.tables import Run
 from kitecast.errors import KitecastError
 from kitecast.inference.contract import Contract
 
 
 def check(database: Database, schedule: ScheduleDefinition) -> None:
-    """Rehearse it at its own time of day, near the end of the model's training, when there were readings."""
+    """Validate a schedule by making a trial forecast at its time of day.
+
+    The trial is dated near the end of the model's training data, where there are readings.
+    """
     with database.read() as session:
         contract = Contract.model_validate(models.resolve(session, schedule.model).contract)
     firing = next_firing(str(schedule.cron), str(schedule.timezone), utc_now())
     local = firing.astimezone(ZoneInfo(contract.timezone)) if contract.timezone else firing.astimezone()
     eve = date.fromisoformat(str(contract.trained_until)[:10]) - timedelta(days=1)
     moment = datetime.combine(eve, local.timetz() if contract.timezone else local.time()).isoformat()
-    rehearsal = _request(schedule).model_copy(update={"issued_at": moment, "archive": False, "fallback": True})
+    trial_request = _request(schedule).model_copy(update={"issued_at": moment, "archive": False, "fallback": True})
     try:
-        issue_forecast(database, rehearsal)
+        issue_forecast(database, trial_request)
     except KitecastError as error:
-        if error.code != "too_stale":  # That says nothing of the schedule.
+        if error.code != "too_stale":  # Stale data is not a fault of the schedule.
             raise
 
 

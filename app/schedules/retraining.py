@@ -1,4 +1,4 @@
-"""A run that checks a model's data and queues the job for its next version. The job's end decides on promotion."""
+"""Scheduled retraining, which checks a model's data and queues a job. Promotion is decided when that job ends."""
 
 from pydantic import ValidationError
 from sqlalchemy import func, select
@@ -14,8 +14,7 @@ from app.jobs.tables import UNFINISHED, Job
 from app.models import service as models
 from app.models.tables import ModelVersion
 from app.problems import invalid_request
-from app.schedules.outcomes import RunOutcome
-from app.schedules.schemas import ScheduleDefinition
+from app.schedules.schemas import RunOutcome, ScheduleDefinition
 from app.schedules.tables import Run
 from kitecast.inference.contract import Contract
 from kitecast.jobs.planning.plan import make_plan
@@ -34,7 +33,7 @@ def check(database: Database, schedule: ScheduleDefinition) -> None:
 
 
 def perform(state: State, run: Run, schedule: ScheduleDefinition) -> RunOutcome:
-    key = f"schedule run {run.id}"  # A caller's key has no spaces.
+    key = f"schedule run {run.id}"  # It cannot clash with a caller's key, which has no spaces.
     if job := job_with_key(state.database, key):
         return _queued(job)
     with state.database.read() as session:
@@ -52,7 +51,7 @@ def perform(state: State, run: Run, schedule: ScheduleDefinition) -> RunOutcome:
     holdout = retraining.fair_holdout(contract, rows, after_drift=run.trigger == "drift")
     if holdout and "holdout" not in schedule.job:
         request = request.model_copy(update={"holdout": holdout})
-    if run.trigger == "drift" and losses % 2:  # The whole window and a fresh start take turns.
+    if run.trigger == "drift" and losses % 2:  # Retraining alternates between all rows and recent weeks only.
         request = request.model_copy(update=retraining.recent_weeks_only(contract, rows, request.promotion_margin))
     job = submit_once(state.database, request, state.settings.max_queued_jobs, key)
     wake_slots(state.database, state.broker)

@@ -16,7 +16,7 @@ DUTIES: dict[Duty, float] = {
     runner.issue_forecasts: 0.5,
     runner.start_retraining: 1,
     runner.forget_old: 3600,
-    drift.watch: 60,
+    drift.check_models: 60,
 }
 EXAMPLE = {"action": "retrain", "model": examples.NAME, "cron": "0 2 1 * *", "timezone": "UTC", "on_drift": True}
 
@@ -45,18 +45,18 @@ def get_schedule(name: ScheduleName, session: ReadSession) -> ScheduleDetail:
 
 @router.post("/{name}/runs", status_code=202)
 def run_schedule(name: ScheduleName, session: WriteSession) -> RunSummary:
-    """Run it now, besides its usual times."""
+    """Run the schedule now, in addition to its usual times."""
     schedule = service.find(session, name, lock=True)
     return RunSummary.of(service.start_run(session, schedule, "manual", service.now(session)))
 
 
 @router.get("/{name}/runs")
 def list_runs(name: ScheduleName, session: ReadSession, paging: Paging) -> Page[RunSummary]:
-    """Newest first."""
+    """List a schedule's runs, newest first."""
     return paging.of(session, service.runs_of(service.find(session, name)), RunSummary.of)
 
 
 @router.delete("/{name}", status_code=204)
 def delete_schedule(name: ScheduleName, session: WriteSession) -> None:
-    """A job that it has queued goes on."""
+    """Delete a schedule. A job that it has already queued keeps running."""
     session.delete(service.find(session, name, lock=True))

@@ -1,4 +1,4 @@
-"""Firing schedules and carrying out their runs. It is the API's work, so that no forecast waits for a busy worker."""
+"""Firing of schedules and execution of their runs. The API does this, so that no forecast waits for a busy worker."""
 
 import logging
 from collections.abc import Callable
@@ -11,8 +11,7 @@ from starlette.datastructures import State
 
 from app.db import Database, database_time, utc_now
 from app.schedules import forecasting, retraining, service
-from app.schedules.outcomes import RunOutcome
-from app.schedules.schemas import RunSummary, ScheduleDefinition
+from app.schedules.schemas import RunOutcome, RunSummary, ScheduleDefinition
 from app.schedules.tables import Action, Run, Schedule
 from app.webhooks.service import emit
 from kitecast.errors import KitecastError
@@ -27,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 def fire_due(state: State) -> None:
-    """Of the firings that were missed while no process ran, one is made up for."""
+    """Start a run of each schedule that is due. Firings that were missed while no process ran give one run in all."""
     with state.database.read() as session:
         now = service.now(session)
         due = select(Schedule).where(Schedule.next_at <= now)

@@ -1,5 +1,5 @@
 from datetime import datetime, timedelta
-from typing import Self
+from typing import NamedTuple, Self
 from zoneinfo import available_timezones
 
 from pydantic import Field, field_validator, model_validator
@@ -14,19 +14,19 @@ from kitecast.types import Json, Record
 class ScheduleDefinition(Record):
     action: Action
     model: Ref
-    """Retraining takes a bare name."""
+    """The model to retrain or to forecast with. Retraining takes a bare name, with no version or alias."""
     cron: str | None = Field(None, max_length=200)
-    """Minute, hour, day, month and weekday."""
+    """When to run, as a cron expression of minute, hour, day, month and weekday."""
     timezone: str | None = None
-    """Whose clock `cron` follows. By default the model's."""
+    """The time zone of `cron`. By default it is the model's."""
     on_drift: bool = False
     """Also retrain while the model is drifting."""
     cooldown: timedelta = Field(timedelta(days=3), ge=timedelta(0), le=timedelta(days=3650))
-    """How long after any retraining drift may start another."""
+    """The time that must pass after any retraining before drift may start another."""
     job: Json = Field({})
-    """For retraining: fields of POST /jobs, to lay over those that made the production version."""
+    """Fields of POST /jobs for a retraining schedule. They override those that made the production version."""
     request: Json = Field({})
-    """For forecasts: further fields of POST /predict."""
+    """Further fields of POST /predict for a forecast schedule."""
 
 
 class ScheduleRequest(ScheduleDefinition):
@@ -74,7 +74,7 @@ class RunSummary(Record):
     due_at: datetime
     ended_at: datetime | None
     status: RunStatus
-    """A retraining is `done` once its job is queued."""
+    """The run's status. A retraining run is `done` as soon as its job is queued."""
     detail: str | None
     job_id: int | None
 
@@ -82,3 +82,12 @@ class RunSummary(Record):
     def of(cls, row: Run) -> Self:
         fields = {name: getattr(row, name) for name in cls.model_fields if name != "schedule"}
         return cls(**fields, schedule=row.schedule_name)
+
+
+class RunOutcome(NamedTuple):
+    """The result of a run, which the runner stores."""
+
+    status: RunStatus
+    detail: str
+    job_id: int | None = None
+    forecast: Json | None = None

@@ -13,7 +13,7 @@ from kitecast.errors import InputError, NotFoundError
 
 
 def put(database: Database, name: str, request: ScheduleRequest) -> Schedule:
-    """Make or replace a schedule. One that could not run is refused now, and not in the night."""
+    """Make or replace a schedule. A schedule that could not run is refused now, instead of failing when it fires."""
     model, _, tag = request.model.partition("@")
     with database.read() as session:
         timezone = request.timezone or models.resolve(session, request.model).contract["timezone"]
@@ -40,7 +40,7 @@ def advance(schedule: Schedule, after: datetime) -> None:
 
 
 def start_run(session: Session, schedule: Schedule, trigger: Trigger, due_at: datetime) -> Run:
-    """The schedule must be locked. If a run is pending already, it stands for this one too."""
+    """Add a run to a locked schedule. If a run is already pending, return that one instead."""
     run = session.scalar(runs_of(schedule).where(Run.status == "pending"))
     run = run or Run(schedule_name=schedule.name, trigger=trigger, due_at=due_at)
     session.add(run)

@@ -21,11 +21,11 @@ class Schedule(Base):
     action: Mapped[Action] = mapped_column(String)
     model: Mapped[str] = mapped_column(ForeignKey(Model.name), index=True)
     tag: Mapped[str]
-    """The alias or version number that it uses."""
+    """The alias or version number that the schedule uses."""
     definition: Mapped[Json]
     """A `ScheduleRequest`, with its zone filled in."""
     next_at: Mapped[datetime | None]
-    """Whoever moves it on stores a run in the same transaction, so each moment fires once."""
+    """The next firing. It advances in the transaction that stores a run, so each firing happens once."""
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
 
 
@@ -39,7 +39,7 @@ class Run(Base):
     due_at: Mapped[datetime]
     status: Mapped[RunStatus] = mapped_column(String, index=True, default="pending")
     leased_until: Mapped[float] = mapped_column(default=0)
-    """On the database's clock. After it, any process may take a pending run."""
+    """When the lease expires, on the database's clock. After that, any process may take a pending run."""
     attempts: Mapped[int] = mapped_column(default=0)
     ended_at: Mapped[datetime | None]
     detail: Mapped[str | None]
@@ -48,13 +48,13 @@ class Run(Base):
     schedule: Mapped[Schedule] = relationship()
 
 
-class DriftWatch(Base):
-    """What the latest look at a version in production found."""
+class DriftCheck(Base):
+    """The result of the latest drift check of a production version."""
 
     __tablename__ = "drift_watches"
 
     version_id: Mapped[int] = mapped_column(ForeignKey(ModelVersion.id, ondelete="CASCADE"), primary_key=True)
     dataset_version_id: Mapped[int]
-    """The data that was looked at. It takes newer data to look again."""
+    """The dataset version that was checked. The next check waits for a newer one."""
     since: Mapped[datetime | None]
     """When the present episode of drift was first seen."""

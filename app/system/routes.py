@@ -16,13 +16,13 @@ router = APIRouter(tags=["system"])
 
 @router.get("/health")
 async def health() -> Health:
-    """Answers while the process lives."""
+    """Check that the API process is alive. Nothing else is checked."""
     return Health()
 
 
 @router.get("/status", responses={503: {"model": Status, "description": "The database is down"}})
 def status(database: AppDatabase, broker: AppBroker, response: Response) -> Status:
-    """The database, the broker, the workers and the queue."""
+    """Get the state of the database, the broker, the workers and the queue."""
     found = service.status(database, broker)
     if found.status == "down":
         response.status_code = 503
@@ -32,7 +32,7 @@ def status(database: AppDatabase, broker: AppBroker, response: Response) -> Stat
 
 @router.get("/example.csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
 def example_file() -> Response:
-    """Generated data, for the examples on this page."""
+    """Download the generated data that the examples on this page use."""
     return Response(examples.generated_csv(), media_type="text/csv")
 
 
@@ -40,7 +40,7 @@ def example_file() -> Response:
     "/examples/{name}", response_class=Response, responses={200: {"content": {"text/csv": {}, "application/json": {}}}}
 )
 def guide_file(name: Annotated[str, Path(openapi_examples=prefilled("station.csv"))]) -> Response:
-    """Generated data, for the guides in the manual."""
+    """Download a file of generated data that a guide in the manual uses."""
     if name not in example_files.FILES:
         raise NotFoundError(
             "not_found", f"There is no example {name!r:.80}. Choose from {quoted(example_files.FILES)}."

@@ -19,13 +19,13 @@ class Worker(Record):
 
 class Queue(Record):
     queued: int
-    """Jobs that have not started."""
+    """The number of jobs that have not started."""
     running: int
 
 
 class Status(Record):
     status: Literal["ok", "degraded", "down"]
-    """`degraded`: models are served, but jobs wait for a broker or a worker."""
+    """The overall state. `degraded` means that models are served, but jobs wait for a broker or a worker."""
     database: Literal["up", "down"]
     broker: Literal["up", "down"]
     workers: list[Worker]

@@ -8,12 +8,12 @@ DeviceKind = Literal["cpu", "gpu"]
 
 
 def kind_of(device: str) -> DeviceKind:
-    """From torch's name for it."""
+    """Return the kind of a device, given torch's name for it."""
     return "cpu" if device == "cpu" else "gpu"
 
 
 class SlotRow(Base):
-    """A worker process, for as long as it keeps saying that it lives."""
+    """A worker slot. It counts as alive until `alive_until`, which its process keeps extending."""
 
     __tablename__ = "slots"
 

@@ -38,11 +38,11 @@ def get_webhook(id: WebhookId, session: ReadSession) -> WebhookSummary:
 
 @router.get("/{id}/deliveries")
 def list_deliveries(id: WebhookId, session: ReadSession, paging: Paging) -> Page[DeliverySummary]:
-    """Newest first."""
+    """List a webhook's deliveries, newest first."""
     return paging.of(session, service.deliveries_of(service.find(session, id)), DeliverySummary.of)
 
 
 @router.delete("/{id}", status_code=204)
 def delete_webhook(id: WebhookId, session: WriteSession) -> None:
-    """Messages that are still waiting go with it."""
+    """Delete a webhook, together with its messages that have not been delivered yet."""
     session.delete(service.find(session, id))

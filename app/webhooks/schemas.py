@@ -10,14 +10,14 @@ from kitecast.types import Record
 
 class WebhookRequest(Record):
     url: str = Field(max_length=2000, examples=["https://dispatch.example/kitecast"])
-    """On a host that KITECAST_WEBHOOK_HOSTS lists."""
+    """The address to post events to. KITECAST_WEBHOOK_HOSTS must list its host."""
     events: tuple[EventType, ...] = Field(get_args(EventType), min_length=1, max_length=100)
 
 
 class WebhookSummary(Record):
     id: int
     url: str
-    """Without its query, which may hold a token."""
+    """The webhook's address, without its query, which may hold a token."""
     events: list[EventType]
     created_at: datetime
 
@@ -28,7 +28,7 @@ class WebhookSummary(Record):
 
 class NewWebhook(WebhookSummary):
     secret: str
-    """What to verify signatures with. No later reply shows it."""
+    """The secret with which to verify signatures. No later reply shows it."""
 
     @classmethod
     def of(cls, row: Webhook) -> Self:
@@ -43,7 +43,7 @@ class DeliverySummary(Record):
     status: DeliveryStatus
     attempts: int
     outcome: str | None
-    """Of the latest attempt: the receiver's status, or what kept it from answering."""
+    """The result of the latest attempt: the receiver's HTTP status, or the error that kept it from answering."""
     retry_at: datetime | None
 
     @classmethod

@@ -1,4 +1,7 @@
-"""Emptying the outbox. A message arrives at least once: a process may die between sending it and noting that."""
+"""Delivery of webhook messages from the outbox.
+
+A message may arrive more than once, because a process can die between sending it and recording that it was sent.
+"""
 
 import asyncio
 import hmac
@@ -78,7 +81,8 @@ async def _attempt(client: httpx.AsyncClient, delivery: Delivery, settings: Sett
             return Attempt(reply.is_success, f"HTTP {reply.status_code}")
     except InputError as error:
         return Attempt(False, error.detail)
-    except Exception as error:  # Only its name: its message may quote the address, or the receiver's own words.
+    # Only the error's name is kept, since its message may quote the address or the receiver.
+    except Exception as error:
         return Attempt(False, type(error).__name__)
 
 

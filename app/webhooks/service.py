@@ -16,11 +16,11 @@ from kitecast.types import Json
 KEY_BYTES = 32
 MOST_WEBHOOKS = 100
 ENDINGS: dict[str, EventType] = {"succeeded": "job.succeeded", "failed": "job.failed", "cancelled": "job.cancelled"}
-"""By the status of a job."""
+"""The event for each status with which a job can end."""
 
 
 def emit(session: Session, type: EventType, data: Json) -> None:
-    """Tell every receiver that wants this type of event, if and when this transaction commits."""
+    """Queue an event for every webhook that subscribes to it. It is sent only if this transaction commits."""
     now, options = utc_now(), orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_UTC_Z
     body = orjson.dumps({"type": type, "timestamp": now, "data": data}, option=options)
     # The lock keeps a receiver from being deleted before its message is stored.

@@ -26,27 +26,27 @@ class Webhook(Base):
     url: Mapped[str]
     events: Mapped[list[EventType]] = mapped_column(JSON)
     key: Mapped[bytes]
-    """What its messages are signed with."""
+    """The key with which the webhook's messages are signed."""
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
 
 
 class Delivery(Base):
-    """The outbox: one event for one receiver, stored in the transaction that made the event true."""
+    """A message in the outbox: one event for one receiver, stored in the transaction that caused the event."""
 
     __tablename__ = "webhook_deliveries"
     __table_args__ = (Index(None, "status", "due"), Index(None, "webhook_id", "created_at"))
 
     id: Mapped[str] = mapped_column(primary_key=True)
-    """Sent as `webhook-id`, the same on every attempt."""
+    """The message's id, which is sent as `webhook-id` and is the same on every attempt."""
     webhook_id: Mapped[int] = mapped_column(ForeignKey(Webhook.id, ondelete="CASCADE"))
     type: Mapped[EventType] = mapped_column(String)
     created_at: Mapped[datetime]
     status: Mapped[DeliveryStatus] = mapped_column(String, default="pending")
     due: Mapped[float] = mapped_column(default=0)
-    """When it may next be attempted, on the database's clock."""
+    """When the next attempt may be made, on the database's clock."""
     attempts: Mapped[int] = mapped_column(default=0)
     outcome: Mapped[str | None]
-    """Of the latest attempt."""
+    """The result of the latest attempt."""
     body: Mapped[bytes] = mapped_column(deferred=True)
 
     webhook: Mapped[Webhook] = relationship()

@@ -9,7 +9,10 @@ USUAL_PORTS = {"http": 80, "https": 443}
 
 
 def allowed_url(text: str, settings: Settings) -> httpx.URL:
-    """The address as the sending client reads it, so that the host that is checked is the host that is called."""
+    """Return the URL if webhooks may go to its host.
+
+    It is parsed as the sending client parses it, so the host that is checked is the host that is called.
+    """
     try:
         url = httpx.URL(text)
     except (httpx.InvalidURL, ValueError):

@@ -1,1 +1,1 @@
-"""The science of each field, as plain functions."""
+"""The science of each application, as plain functions: evapotranspiration, irrigation, runoff and grassland."""

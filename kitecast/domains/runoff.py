@@ -1,4 +1,4 @@
-"""How hydrologists judge a flow forecast. NaN is a missing value, and None a score that the data cannot give."""
+"""The scores by which hydrologists judge a flow forecast. NaN is a missing value, and None an undefined score."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -16,13 +16,13 @@ PEAK_WINDOW = 3
 class PeakScores(Record):
     count: int
     size_bias: float | None = None
-    """The mean error of a peak's height, in %. Negative is too low."""
+    """The mean error of a peak's height, in %. It is negative if the forecasts are too low."""
     size_error: float | None = None
-    """The same without sign."""
+    """The mean absolute error of a peak's height, in %."""
     timing_bias: float | None = None
-    """In steps. Positive is late."""
+    """The mean error of a peak's time, in steps. It is positive if the forecasts are late."""
     timing_error: float | None = None
-    """The same without sign."""
+    """The mean absolute error of a peak's time, in steps."""
 
 
 class FlowScores(Record):
@@ -32,13 +32,13 @@ class FlowScores(Record):
     kge: float | None
     persistence_nse: float | None
     skill: float | None
-    """1 - MSE / the MSE of repeating the last observation. Above 0 beats persistence."""
+    """1 - MSE / the MSE of persistence, which repeats the last observation. Above 0, the forecast beats it."""
     peaks: PeakScores
 
 
 class SeriesFlowScores(FlowScores):
     series: str | None = Field(None, exclude_if=is_none)
-    """Only a model of many series has this."""
+    """The series that was scored. Only a model of many series has this field."""
 
 
 class RunoffReport(Record):
@@ -61,13 +61,13 @@ def runoff_report(holdout: Holdout) -> RunoffReport:
 
 
 def nse(actual: Floats, forecast: Floats) -> float | None:
-    """Nash-Sutcliffe efficiency: 1 is perfect, and 0 no better than the mean."""
+    """Return the Nash-Sutcliffe efficiency, which is 1 for a perfect forecast and 0 for the mean flow."""
     actual, forecast = _paired(actual, forecast)
     return skill(actual, forecast, np.full_like(actual, actual.mean())) if _varies(actual) else None
 
 
 def kge(actual: Floats, forecast: Floats) -> float | None:
-    """Kling-Gupta efficiency of 2009: 1 less the distance from perfect correlation, spread and volume."""
+    """Return the Kling-Gupta efficiency (2009): 1 minus the distance from perfect correlation, spread and volume."""
     actual, forecast = _paired(actual, forecast)
     if not _varies(actual):
         return None
@@ -78,33 +78,38 @@ def kge(actual: Floats, forecast: Floats) -> float | None:
 
 
 def skill(actual: Floats, forecast: Floats, baseline: Floats) -> float | None:
-    """The share of the baseline's squared error that the forecast removes."""
+    """Return the share of the baseline's squared error that the forecast removes."""
     actual, forecast, baseline = _paired(actual, forecast, baseline)
     with np.errstate(all="ignore"):
         return _finite(1 - np.sum((forecast - actual) ** 2) / np.sum((baseline - actual) ** 2))
 
 
 def peak_scores(actual: Floats, forecast: Floats, window: int = PEAK_WINDOW) -> PeakScores:
-    """On consecutive steps. A peak is in the top tenth of flows, and the highest within `window` steps either way.
+    """Score the height and timing of the peaks in series of consecutive steps.
 
-    The forecast's highest value in the same span is its match. Spans with a missing value are left out.
+    A peak is in the top tenth of flows, and is the highest within `window` steps either way. It is matched with the
+    forecast's highest value in the same span. Spans with a missing value are left out.
     """
     if len(actual) <= 2 * window or np.isnan(actual).all():
         return PeakScores(count=0)
-    seen, made = (sliding_window_view(series, 2 * window + 1) for series in (actual, forecast))
+    observed, predicted = (sliding_window_view(series, 2 * window + 1) for series in (actual, forecast))
     # Only a step that rises can be a peak. Without that, every span of a mostly dry river would be copied.
-    high = (seen[:, window] >= np.nanquantile(actual, PEAK_QUANTILE)) & (seen[:, window] > seen[:, window - 1])
-    seen, made = seen[high], made[high]
-    peaks = (seen.argmax(axis=1) == window) & (seen[:, window] > 0) & ~np.isnan(seen + made).any(axis=1)
+    high = (observed[:, window] >= np.nanquantile(actual, PEAK_QUANTILE)) & (
+        observed[:, window] > observed[:, window - 1]
+    )
+    observed, predicted = observed[high], predicted[high]
+    peaks = (
+        (observed.argmax(axis=1) == window) & (observed[:, window] > 0) & ~np.isnan(observed + predicted).any(axis=1)
+    )
     if not peaks.any():
         return PeakScores(count=0)
-    seen, made = seen[peaks], made[peaks]
+    observed, predicted = observed[peaks], predicted[peaks]
     with np.errstate(all="ignore"):
-        size = 100 * (made.max(axis=1) / seen[:, window] - 1)
+        size = 100 * (predicted.max(axis=1) / observed[:, window] - 1)
     # A flat forecast has no peak, so it has no timing.
-    timing = (made.argmax(axis=1) - window)[np.ptp(made, axis=1) > 0]
+    timing = (predicted.argmax(axis=1) - window)[np.ptp(predicted, axis=1) > 0]
     return PeakScores(
-        count=len(seen),
+        count=len(observed),
         size_bias=_finite(size.mean()),
         size_error=_finite(np.abs(size).mean()),
         timing_bias=timing.mean() if timing.size else None,
@@ -113,7 +118,7 @@ def peak_scores(actual: Floats, forecast: Floats, window: int = PEAK_WINDOW) -> 
 
 
 def score_lead(lead: int, actual: Floats, forecast: Floats, persisted: Floats, window: int = PEAK_WINDOW) -> FlowScores:
-    """Series on consecutive steps, each value at the time that it is for."""
+    """Score the forecasts of one lead. All series are on consecutive steps, with each value at the time it is for."""
     return FlowScores(
         lead=lead,
         points=len(_paired(actual, forecast)[0]),
@@ -128,20 +133,21 @@ def score_lead(lead: int, actual: Floats, forecast: Floats, persisted: Floats, w
 def score_holdout(
     actual: Floats, forecast: Floats, last_observed: Floats, origins: Ints | None = None, window: int = PEAK_WINDOW
 ) -> list[FlowScores]:
-    """`actual` and `forecast` are [origins, leads]. `last_observed` is the latest reading known at each origin.
+    """Score each lead of a holdout, where `actual` and `forecast` are [origin, lead].
 
-    `origins` are their positions in the series, where they are not consecutive. Peaks need runs of consecutive ones.
+    `last_observed` is the latest reading known at each origin. `origins` gives the origins' positions in the series if
+    they are not consecutive. Peaks are found only in runs of consecutive origins.
     """
     origins = np.arange(len(actual)) if origins is None else origins
     persisted = on_every_step(last_observed, origins)
     return [
-        score_lead(lead, on_every_step(seen, origins), on_every_step(made, origins), persisted, window)
-        for lead, (seen, made) in enumerate(zip(actual.T, forecast.T, strict=True), start=1)
+        score_lead(lead, on_every_step(observed, origins), on_every_step(predicted, origins), persisted, window)
+        for lead, (observed, predicted) in enumerate(zip(actual.T, forecast.T, strict=True), start=1)
     ]
 
 
 def persistence(actual: Floats, lead: int) -> Floats:
-    """For each step, the latest reading at least `lead` steps before it."""
+    """Return, for each step, the latest reading that is at least `lead` steps before it."""
     earlier = np.concatenate([np.full(lead, np.nan), actual])[: len(actual)]
     return earlier[np.maximum.accumulate(np.where(np.isnan(earlier), 0, np.arange(len(actual))))]
 

@@ -1,4 +1,4 @@
-"""Local time and holidays as numbers: the one input that is computed outside the model's graph."""
+"""Calendar features: local time and holidays as numbers. They are the only features computed outside the ONNX graph."""
 
 from datetime import date, timedelta
 from functools import lru_cache
@@ -32,12 +32,12 @@ FESTIVAL_NAMES = ("chinese new year", "spring festival", "lunar new year", "kore
 
 class Calendar(Record):
     holidays: str | None = None
-    """A country, or a country and its subdivision: `CN`, `AU-VIC`."""
+    """The public holidays to use: a country, such as `CN`, or a country and its subdivision, such as `AU-VIC`."""
     extra_holidays: tuple[date, ...] = ()
     extra_workdays: tuple[date, ...] = ()
 
     def values(self, grid: Grid, times: Times) -> Floats:
-        """[time, COLUMNS] as float32."""
+        """Return the calendar features at `times`, as a float32 array of [time, COLUMNS]."""
         local = grid.local(times)
         days = local.astype("M8[D]")
         first, last = days.min().item().year, days.max().item().year
@@ -47,7 +47,7 @@ class Calendar(Record):
         return values
 
     def warnings(self, grid: Grid, times: Times) -> list[str]:
-        """Names the years among `times` whose holidays the calendar does not know."""
+        """Return a warning for each year among `times` whose holidays the calendar does not know."""
         if self.holidays is None:
             return []
         first, last = (time.item().year for time in grid.local(times[[0, -1]]))

@@ -1,7 +1,8 @@
-"""The stored form of readings: immutable Parquet chunks, of which later ones lie over earlier ones.
+"""The stored form of readings: immutable Parquet chunks, in which later chunks override earlier ones.
 
 A chunk has the key fields (`timestamp`, and `series` or `issued_at` where they apply) and a field for each column that
-it sets. That field is named for the column's position in the dataset (`c0`, `c1`, ...), so a rename rewrites nothing.
+it sets. That field is named after the column's position in the dataset (`c0`, `c1`, ...), so renaming a column rewrites
+nothing.
 """
 
 from collections.abc import Sequence
@@ -24,12 +25,12 @@ THREADED_BYTES = 2**22
 class Chunk:
     first: int
     last: int
-    """The range of its times, in seconds since 1970."""
+    """`first` and `last` are the chunk's earliest and latest times, in seconds since 1970."""
     parquet: bytes
 
 
 def pack(readings: Readings, columns: Sequence[str]) -> list[Chunk]:
-    """`columns` are all those of the dataset, in order."""
+    """Split readings into chunks. `columns` lists all columns of the dataset, in order."""
     fields = readings.frame.rename(columns={name: _field(position) for position, name in enumerate(columns)})
     table = pa.Table.from_pandas(fields, preserve_index=False).replace_schema_metadata()
     seconds = readings.times.astype(np.int64)
@@ -42,13 +43,13 @@ def pack(readings: Readings, columns: Sequence[str]) -> list[Chunk]:
 
 
 def unpack(chunks: Sequence[bytes], info: DatasetInfo) -> Readings:
-    """Given oldest first. Each value comes from the newest chunk that has both its row and its column."""
+    """Merge chunks, given oldest first. Each value comes from the newest chunk that has its row and its column."""
     fields = [_field(position) for position in range(len(info.columns))]
     tables = _read(chunks, [*KEYS, *fields])
     stacked = pa.concat_tables([_empty(info), *tables], promote_options="permissive")
     keys = {name: stacked[name].cast(kind) for name, kind in KEY_TYPES.items() if name in stacked.column_names}
     columns = keys | {field: stacked[field] for field in fields}
-    if not (np.diff(ranks := key_ranks(pa.table(keys).to_pandas())) > 0).all():  # Some chunks lie over others.
+    if not (np.diff(ranks := key_ranks(pa.table(keys).to_pandas())) > 0).all():  # Some chunks overlap.
         lengths = [len(table) for table in tables]
         for field, column in columns.items():
             is_set = np.repeat([field in keys or field in table.column_names for table in tables], lengths)
@@ -73,7 +74,7 @@ def _field(position: int) -> str:
 
 
 def _empty(info: DatasetInfo) -> pa.Table:
-    """Gives a type to every column, also to one that the chunks at hand do not have."""
+    """Return an empty table that gives every column its type, even a column that the loaded chunks lack."""
     keys = {TIME: pa.timestamp("s")} | ({SERIES: pa.string()} if info.series else {})
     values = {
         _field(position): pa.string() if name in info.text_columns else pa.float64()

@@ -1,4 +1,4 @@
-"""Readings as CSV, Parquet and JSON columns."""
+"""Export of readings as CSV, as Parquet and as JSON columns."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -15,7 +15,7 @@ TEXT = (pa.string(), pa.large_string())
 
 
 def to_columns(readings: Readings) -> dict[str, list[Any]]:
-    """None for a missing value."""
+    """Return the readings as a list for each column, with None for a missing value."""
     return dict(_table(readings).to_pydict())
 
 
@@ -26,7 +26,7 @@ def to_csv(readings: Readings) -> Iterator[bytes]:
 
 
 def to_parquet(readings: Readings) -> bytes:
-    """Times are in the site's zone. Dates and wall-clock times have none."""
+    """Return the readings as Parquet. Times are in the site's zone, but dates and wall-clock times have no zone."""
     grid, frame = readings.grid, readings.frame
     if grid.is_zoned:
         frame = frame.assign(**{TIME: frame[TIME].dt.tz_localize("UTC").dt.tz_convert(grid.timezone)})
@@ -38,7 +38,7 @@ def csv_header(names: Iterable[str]) -> bytes:
 
 
 def csv_rows(table: pa.Table) -> bytes:
-    """Its first column holds stamps."""
+    """Return a table's rows as CSV. The first column must hold the timestamps."""
     stamps, *columns = table.columns
     return _lines([stamps, *(_as_text(column) if column.type in TEXT else column for column in columns)])
 
@@ -52,7 +52,7 @@ def _table(readings: Readings) -> pa.Table:
 
 
 def _as_text(cells: pa.Array) -> pa.Array:
-    """An apostrophe keeps a spreadsheet from running text as a formula, whichever separator it expects."""
+    """Quote text for CSV, and insert an apostrophe wherever a spreadsheet would see a formula, with any separator."""
     inert = pc.replace_substring_regex(cells, r'(^\s*|[;\t\r\n]["\s]*)([=+\-@])', r"\1'\2")
     return pc.replace_substring_regex(pc.replace_substring(inert, '"', '""'), r'(?s)^.*[",;\t\r\n].*$', r'"\0"')
 

@@ -1,4 +1,4 @@
-"""Gate closure: the time of day at which all of the next local day is forecast."""
+"""Gate closure, which is the time of day by which the whole of the next local day must be forecast."""
 
 import math
 from functools import lru_cache
@@ -11,12 +11,12 @@ from kitecast.types import Ints, Record, Times
 
 CLOCK_CHANGE_S = 3600
 GRACE_S = 6 * 3600
-"""How much later than planned the readings may be, with the forecast still a whole one."""
+"""How much later than planned the readings may arrive, with the forecast still covering the whole next day."""
 
 
 class Gate(Record):
     at: str = Field(pattern=r"^([01]\d|2[0-3]):[0-5]\d$", examples=["09:00"])
-    """On the site's clock."""
+    """The time of gate closure, on the site's clock."""
     meter_delay: str | None = Field(None, examples=["PT3H"])
     """How long after the end of its interval a reading usually arrives."""
 
@@ -29,16 +29,17 @@ class Gate(Record):
         return round(Step.parse(self.meter_delay).mean_seconds) if self.meter_delay else 0
 
     def reach(self, step: Step) -> tuple[int, int]:
-        """The gap and horizon that hold the next day, for readings that are anything from on the dot to overdue."""
+        """Return a gap and a horizon that cover the next day, whether readings have no delay or are overdue."""
         to_midnight = DAY_S - self.at_s
         gap = max(to_midnight - CLOCK_CHANGE_S, 0) // step.seconds
         span = math.ceil((GRACE_S + self.delay_s + to_midnight + DAY_S + CLOCK_CHANGE_S) / step.seconds)
         return gap, span - gap
 
     def deliveries(self, grid: Grid, times: Times) -> Times:
-        """For each of consecutive `times` that is the first step still unread at a closure, the day that is due.
+        """Return, for each of the consecutive `times`, the delivery day that is forecast from it.
 
-        NaT for all others.
+        A time has a delivery day if it is the first step whose reading has not arrived at a gate closure. All other
+        times get NaT.
         """
         arrivals = grid.times(times[0], len(times) + 1) + np.timedelta64(self.delay_s - 1, "s")
         closed = np.maximum.accumulate((grid.local(arrivals) - np.timedelta64(self.at_s, "s")).astype("M8[D]"))
@@ -47,7 +48,7 @@ class Gate(Record):
 
 @lru_cache(maxsize=256)
 def steps_of_day(grid: Grid, start: np.datetime64, day: np.datetime64) -> Ints:
-    """The steps of a local day, counted from `start`. The grid's step is a day at most."""
+    """Return the steps of a local day, counted from `start`. The grid's step must be a day or less."""
     before = int(grid.steps_between(start, day - 1))
     around = grid.times(start, 3 * DAY_S // grid.step.seconds, before)
     return before + np.flatnonzero(grid.local(around).astype("M8[D]") == day)

@@ -1,4 +1,4 @@
-"""The time axis of a regular series. No pandas here: /predict runs this on every call."""
+"""The time axis of a regular series. /predict runs this code on every call, so it does not use pandas."""
 
 import re
 from bisect import bisect_left
@@ -17,7 +17,7 @@ DAY_S = 86_400
 YEAR_S = 31_556_952
 EPOCH, SECOND = datetime(1970, 1, 1), timedelta(seconds=1)
 YEARS = range(1700, 2200)
-"""Those that a file or a request may have."""
+"""The years that are accepted in a file or a request."""
 EARLIEST, LATEST = np.datetime64(str(YEARS.start), "s"), np.datetime64(str(YEARS.stop), "s")
 UNIT_SECONDS = {"P{}D": DAY_S, "PT{}H": 3600, "PT{}M": 60, "PT{}S": 1}
 
@@ -50,7 +50,7 @@ class Step:
 
     @property
     def is_dated(self) -> bool:
-        """Whether a stamp is a plain date."""
+        """Whether the step is whole days or months, so that timestamps are plain dates."""
         return self.seconds % DAY_S == 0
 
     @property
@@ -61,10 +61,10 @@ class Step:
 
 @dataclass(frozen=True)
 class Grid:
-    """A step in a zone.
+    """A regular time axis, defined by a step and an optional time zone.
 
-    Times are `datetime64[s]` at the start of each interval. They are UTC where `is_zoned`, so that a clock change
-    leaves them evenly spaced, and wall-clock time otherwise.
+    Times are `datetime64[s]` at the start of each interval. If `is_zoned`, they are in UTC, so that a clock change
+    leaves them evenly spaced. Otherwise they are wall-clock times.
     """
 
     step: Step
@@ -75,27 +75,27 @@ class Grid:
         return self.timezone is not None and not self.step.is_dated
 
     def times(self, start: np.datetime64, count: int, skip: int = 0) -> Times:
-        """`count` consecutive times, the first of them `skip` steps after `start`."""
+        """Return `count` consecutive times, the first of which is `skip` steps after `start`."""
         steps = np.arange(skip, skip + count)
         if self.step.months:
             return np.asarray(start.astype("M8[M]") + steps * self.step.months, "M8[s]")
         return np.asarray(start.astype("M8[s]") + steps * self.step.seconds)
 
     def steps_between(self, start: np.datetime64, times: Times | np.datetime64) -> Ints:
-        """How many whole steps after `start` each time is."""
+        """Return the number of whole steps from `start` to each time."""
         unit, size = self.step.ticks
         return np.asarray((times.astype(unit) - start.astype(unit)).astype(np.int64) // size)
 
     def is_off(self, start: np.datetime64, times: Times) -> Mask:
-        """Which times lie between two of the steps that run through `start`."""
+        """Return which times fall between two steps of the grid that passes through `start`."""
         return np.asarray(self.steps_between(start, times) == self.steps_between(start, times - 1))
 
     def local(self, times: Times) -> Times:
-        """What the site's clock shows at each time."""
+        """Return the site's wall-clock time at each time."""
         return np.asarray(times + self._utc_offsets(times).astype("m8[s]"))
 
     def format(self, times: Times) -> list[str]:
-        """ISO 8601: a date, a wall-clock time, or a local time with its UTC offset."""
+        """Format times in ISO 8601: as dates, as wall-clock times, or as local times with their UTC offsets."""
         stamps: list[str] = np.datetime_as_string(self.local(times), "D" if self.step.is_dated else "s").tolist()
         if not self.is_zoned:
             return stamps
@@ -103,15 +103,15 @@ class Grid:
         return [stamp + _offset_text(offset) for stamp, offset in zip(stamps, offsets, strict=True)]
 
     def format_moments(self, times: Times) -> list[str]:
-        """With the time of day, which the stamps of a daily grid lack."""
+        """Format times with their time of day, which `format` leaves out on a daily or monthly grid."""
         return (self if self.is_zoned else Grid(Step(1))).format(times)
 
     def parse(self, stamps: Sequence[object]) -> Times:
-        """Read the ISO 8601 stamps of a JSON request. Of a repeated local hour, the first is summer time."""
+        """Parse the ISO 8601 timestamps of a JSON request. If a local time comes twice, the first is summer time."""
         return np.array(self.parse_seconds(stamps), "M8[s]")
 
     def parse_seconds(self, stamps: Sequence[object]) -> list[int]:
-        """The same times as seconds since 1970."""
+        """Parse timestamps as `parse` does, but return seconds since 1970."""
         moments: list[datetime] = []
         seen: set[datetime] = set()
         for stamp in stamps:
@@ -155,23 +155,26 @@ class Grid:
 
 
 def calendar_month(times: Times) -> Ints:
-    """0 for January."""
+    """Return the month of each time, counting January as 0."""
     return times.astype("M8[M]").astype(np.int64) % 12
 
 
 def day_of_year(times: Times) -> Ints:
-    """0 for the first of January."""
+    """Return the day of the year of each time, counting the first of January as 0."""
     return np.asarray((times.astype("M8[D]") - times.astype("M8[Y]")).astype(np.int64))
 
 
 def utc_offset(second: int, zone: ZoneInfo) -> int:
-    """In seconds, at so many seconds after 1970 began."""
+    """Return the zone's UTC offset in seconds, at a time given in seconds since 1970."""
     return int((datetime.fromtimestamp(second, zone).utcoffset() or timedelta()).total_seconds())
 
 
 @lru_cache(maxsize=4096)
 def _offset_changes(timezone: str, years_since_epoch: int) -> list[tuple[int, int]]:
-    """(from when, UTC offset) in seconds, for one year. zoneinfo converts single times but lists no changes."""
+    """Return one year's UTC offsets as pairs of start time and offset, both in seconds.
+
+    zoneinfo converts single times but does not list a zone's changes, so they are found by bisection.
+    """
     offset = partial(utc_offset, zone=ZoneInfo(timezone))
     start, stop = years_since_epoch * YEAR_S, (years_since_epoch + 1) * YEAR_S
     changes = [(start, offset(start))]

@@ -6,10 +6,13 @@ from kitecast.types import Floats, Ints, Times
 
 
 class Issues:
-    """Says what was known at any moment. All times are on the dataset's grid."""
+    """The issued forecasts of one column, indexed to find what was known at any moment.
+
+    All times are on the dataset's grid.
+    """
 
     def __init__(self, series: Ints, times: Times, issued: Times, values: Floats) -> None:
-        """At least one value, and none missing."""
+        """Index the forecasts. There must be at least one value, and none may be missing."""
         self._times, steps = np.unique(times, return_inverse=True)
         self.issue_times, ranks = np.unique(issued, return_inverse=True)
         keys = self._cell(series, steps) + ranks
@@ -18,11 +21,11 @@ class Issues:
 
     @property
     def first(self) -> np.datetime64:
-        """When the earliest was issued."""
+        """The time at which the earliest forecast was issued."""
         return np.datetime64(self.issue_times[0])
 
     def known(self, series: Ints, times: Times, moment: Times | np.datetime64) -> Floats:
-        """The newest value for each of `times` that was issued by `moment`, or NaN. The arguments are broadcast."""
+        """Return the newest value for each of `times` that was issued by `moment`, or NaN. Arguments are broadcast."""
         steps = np.searchsorted(self._times, times).clip(max=len(self._times) - 1)
         cell = self._cell(series, steps)
         newest = np.searchsorted(self._keys, cell + np.searchsorted(self.issue_times, moment, "right")) - 1
@@ -30,5 +33,5 @@ class Issues:
         return np.where(found, self._values[newest], np.nan)
 
     def _cell(self, series: Ints, steps: Ints) -> Ints:
-        """The first key of a series and time. Those of its issues follow, oldest first."""
+        """Return the first sort key of each series and time. The keys of its forecasts follow, oldest first."""
         return np.asarray((series.astype(np.int64) * len(self._times) + steps) * len(self.issue_times))

@@ -1,4 +1,4 @@
-"""How much a file may hold. docs/data.md states these."""
+"""The limits on the size of an uploaded file, which docs/data.md also states."""
 
 from kitecast.errors import TooLargeError
 
@@ -7,7 +7,7 @@ MOST_COLUMNS = 2_000
 MOST_CELLS = 50_000_000
 MOST_UNPACKED_BYTES = 512 * 2**20
 MOST_GRID_CELLS = 100_000_000
-"""Series x steps x columns, gaps included: what a job must hold in memory."""
+"""The limit on series x steps x columns, gaps included, because a job holds that whole array in memory."""
 LONGEST_NAME = 200
 
 

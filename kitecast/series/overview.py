@@ -1,4 +1,4 @@
-"""Readings thinned for a chart. Each stretch keeps its lowest and highest, so no spike is lost."""
+"""Readings downsampled for a chart. Each interval keeps its lowest and highest reading, so that no spike is lost."""
 
 import math
 from collections.abc import Sequence
@@ -18,9 +18,9 @@ USUAL_POINTS, MOST_COLUMNS = 2000, 20
 class Line(Record):
     timestamp: list[str]
     value: list[float | None]
-    """A null stands for one or more stretches without a reading."""
+    """The readings. A null stands for one or more intervals without a reading."""
     stretch: int
-    """In steps. At 1, every reading is here."""
+    """The length of each downsampled interval, in steps. If it is 1, every reading is included."""
 
 
 class Overview(Record):
@@ -31,7 +31,7 @@ class Overview(Record):
 def overview_of(
     readings: Readings, columns: Sequence[str] = (), series: str | None = None, points: int = USUAL_POINTS
 ) -> Overview:
-    """By default, of the first columns of numbers in the first series."""
+    """Return chart lines for `columns` of `series`. The defaults are the first numeric columns of the first series."""
     numeric = [name for name in readings.columns if name not in readings.text_columns]
     if unknown := [name for name in columns if name not in numeric]:
         raise InputError("unknown_column", f"There is no column of numbers {quoted(unknown)}. Use {quoted(numeric)}.")

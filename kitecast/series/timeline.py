@@ -15,13 +15,14 @@ EARLIEST_S, LATEST_S = int(EARLIEST.astype(int)), int(LATEST.astype(int))
 
 
 def step_number(grid: Grid, time: int) -> tuple[int, int]:
-    """Whole steps since 1970, and the phase: the seconds or months that are left over."""
+    """Return the number of whole steps since 1970, and the phase, which is the seconds or months left over."""
     if grid.step.months:
         return divmod(month_of(time // DAY_S), grid.step.months)
     return divmod(time, grid.step.seconds)
 
 
 def step_time(grid: Grid, number: int, phase: int) -> int:
+    """Return the time with this step number and phase. This is the inverse of `step_number`."""
     if grid.step.months:
         return month_start(number * grid.step.months + phase)
     return number * grid.step.seconds + phase
@@ -37,7 +38,7 @@ def month_start(month: int) -> int:
 
 @lru_cache(maxsize=4096)
 def month_of(day: int) -> int:
-    """Both are counted from 1970."""
+    """Return the month in which a day falls. Days and months are both counted from 1970."""
     return int(np.datetime64(day, "D").astype("M8[M]").astype(int))
 
 

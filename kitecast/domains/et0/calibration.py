@@ -1,4 +1,4 @@
-"""What a station's working days say about the days when a sensor is dead."""
+"""Calibration of a station's coefficients on days with working sensors, to estimate the readings of a dead sensor."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -11,7 +11,7 @@ from kitecast.types import Floats, Ints, Times
 
 Coefficient = Literal["wind_2m", "dew_point_depression", "krs", "hargreaves"]
 Calibration = dict[Coefficient, tuple[float | None, ...]]
-"""Each coefficient from January to December; None where the station has too few days."""
+"""Each coefficient's values from January to December, with None where the station has too few days."""
 
 FEWEST_DAYS = 14
 # Near the polar night both sides of a ratio vanish, and what is left is noise.
@@ -19,14 +19,17 @@ SMALLEST_MEAN_DIVISOR = 0.2
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """Each coefficient is a ratio of two sums, over the days of a calendar month and of its two neighbours."""
+class Calibrator:
+    """Estimates the coefficients from a station's daily readings.
+
+    Each coefficient is a ratio of two sums over the days of a calendar month and of its two neighbours.
+    """
 
     month: Ints
     terms: dict[Coefficient, tuple[Floats, Floats]]
 
     @classmethod
-    def gather(cls, days: Times, air: Air, sun: Sun, measured_et0: Floats) -> "Evidence":
+    def gather(cls, days: Times, air: Air, sun: Sun, measured_et0: Floats) -> "Calibrator":
         ones = np.ones(len(days))
         terms: dict[Coefficient, tuple[Floats, Floats]] = {
             "wind_2m": (air.wind_2m, ones),
@@ -36,19 +39,19 @@ class Evidence:
         }
         return cls(calendar_month(days), terms)
 
-    def so_far(self) -> dict[Coefficient, Floats]:
-        """For each day, from the days up to it."""
+    def expanding(self) -> dict[Coefficient, Floats]:
+        """Return each day's coefficients, estimated from that day and the days before it."""
         return {name: self._running(name)[self.month, np.arange(len(self.month))] for name in self.terms}
 
     def until(self, stop: int) -> Calibration:
-        """From the first `stop` days, of which there is at least one."""
+        """Return the calibration that the first `stop` days give. `stop` must be at least 1."""
         return {
             name: tuple(None if np.isnan(value) else value for value in self._running(name)[:, stop - 1].tolist())
             for name in self.terms
         }
 
     def _running(self, name: Coefficient) -> Floats:
-        """[calendar month, day]"""
+        """Return a coefficient's running estimate for each calendar month, as [month, day]."""
         dividend, divisor = self.terms[name]
         in_season = (self.month - np.arange(12)[:, None] + 1) % 12 <= 2
         used = in_season & ~np.isnan(dividend + divisor)

@@ -1,4 +1,4 @@
-"""From a station's table to ET0, with the method of each day. No day's value depends on a later day."""
+"""Computation of ET0 from a station's table, with each day's method. No day's value depends on a later day."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from kitecast.domains.et0 import equations
-from kitecast.domains.et0.calibration import Calibration, Coefficient, Evidence, look_up
+from kitecast.domains.et0.calibration import Calibration, Calibrator, Coefficient, look_up
 from kitecast.domains.et0.checks import WeatherScreen
 from kitecast.domains.et0.equations import Air, Sun, first_known
 from kitecast.domains.et0.logger import EXTREMES, daily_weather
@@ -25,7 +25,7 @@ LONGEST_LOGGER_STEP_S = 3 * 3600
 # FAO-56's values for a station of which nothing is known.
 DEFAULT_WIND_2M = 2.0
 DEFAULT_KRS = 0.16
-STAND_INS: dict[Sensor, tuple[Coefficient, str]] = {
+FALLBACKS: dict[Sensor, tuple[Coefficient, str]] = {
     "humidity": ("dew_point_depression", "a dew point equal to tmin"),
     "wind": ("wind_2m", f"{DEFAULT_WIND_2M:g} m/s"),
     "radiation": ("krs", f"kRs = {DEFAULT_KRS}"),
@@ -34,17 +34,17 @@ STAND_INS: dict[Sensor, tuple[Coefficient, str]] = {
 
 @dataclass(frozen=True)
 class Et0:
-    """One row a day, or a month for monthly weather."""
+    """ET0 and how it was computed, with one row for each day, or for each month if the weather is monthly."""
 
     times: Times
     et0: Floats
-    """In mm/day; NaN without tmax and tmin."""
+    """ET0 in mm/day, or NaN where tmax or tmin is missing."""
     weather: Weather
-    """As measured, in default units."""
+    """The measured weather, in the default units."""
     dead: dict[Sensor, Mask]
     by_hargreaves: Mask
     coefficients: dict[Coefficient, Floats]
-    evidence: Evidence
+    calibrator: Calibrator
     doubts: list[str]
 
     def methods(self) -> list[Method]:
@@ -53,7 +53,7 @@ class Et0:
         return [names[case] for case in np.select(cases, [0, 1, 2], 3)]
 
     def estimated(self) -> list[list[Sensor]]:
-        """For each day, the inputs that had no reading."""
+        """Return, for each day, the sensors that had no reading."""
         return [[sensor for sensor, dead in self.dead.items() if dead[row]] for row in range(len(self.times))]
 
     def warnings(self) -> list[str]:
@@ -61,7 +61,7 @@ class Et0:
             "ET0 is missing, for want of tmax or tmin": np.isnan(self.et0),
             "Only temperature is known, so ET0 is by Hargreaves, calibrated on this station": self.by_hargreaves,
         }
-        for sensor, (coefficient, default) in STAND_INS.items():
+        for sensor, (coefficient, default) in FALLBACKS.items():
             estimated, learnt = self.dead[sensor] & ~self.by_hargreaves, ~np.isnan(self.coefficients[coefficient])
             cases[f"There is no {sensor}, so it is estimated from this station's record"] = estimated & learnt
             cases[f"There is no {sensor}, so it is estimated with FAO-56's default, {default}"] = estimated & ~learnt
@@ -80,10 +80,10 @@ def derive_et0(
     calibration: Calibration | None = None,
     faulty_share: float = 0,
 ) -> Et0:
-    """ET0 from raw columns at `times`, which are distinct and in order but may have gaps.
+    """Compute ET0 from raw columns at `times`, which are distinct and in order but may have gaps.
 
     A dead sensor is estimated from `calibration` or, without one, from the earlier days of the table. Impossible
-    readings count as missing, with a warning, up to `faulty_share` of a column. More are refused.
+    readings count as missing, with a warning, if they are at most `faulty_share` of a column. More are refused.
     """
     station = weather_map.station
     _check_form(weather_map, grid.step)
@@ -103,8 +103,8 @@ def derive_et0(
     air = Air.measured(screen.weather, station, sun)
     soil_heat = equations.monthly_soil_heat(times, air.tmean) if grid.step.months else 0
     measured = equations.penman_monteith(air, sun, station.elevation, soil_heat)
-    evidence = Evidence.gather(times, air, sun, measured)
-    coefficients = evidence.so_far() if calibration is None else look_up(calibration, times)
+    calibrator = Calibrator.gather(times, air, sun, measured)
+    coefficients = calibrator.expanding() if calibration is None else look_up(calibration, times)
 
     inputs: dict[Sensor, Floats] = {"humidity": air.vapour_pressure, "wind": air.wind_2m, "radiation": air.radiation}
     dead = {sensor: np.isnan(values) & ~np.isnan(air.tmean) for sensor, values in inputs.items()}
@@ -123,13 +123,13 @@ def derive_et0(
         dead,
         by_hargreaves,
         coefficients,
-        evidence,
+        calibrator,
         screen.faults + screen.doubts(sun),
     )
 
 
 def _filled(air: Air, sun: Sun, elevation: float, coefficients: dict[Coefficient, Floats]) -> Air:
-    """FAO-56's estimates for missing data (48, 50), with the station's own coefficients where it has them."""
+    """Fill missing inputs by FAO-56's equations 48 and 50, with the station's own coefficients where it has them."""
     dew_point = air.tmin - first_known(coefficients["dew_point_depression"], 0)
     radiation = first_known(coefficients["krs"], DEFAULT_KRS) * equations.radiation_index(air, sun)
     return replace(

@@ -11,7 +11,10 @@ from kitecast.series.grid import Grid
 from kitecast.types import Floats, Record, Times
 
 FAULTY_SHARE = 0.05
-"""A fault that training passed over stays in the lookback for weeks, and must not stop every forecast until then."""
+"""The share of a column's readings that may be impossible in a forecast's history.
+
+A fault that training tolerated stays in the lookback for weeks, and must not stop every forecast for that long.
+"""
 
 
 class Derived(Record):

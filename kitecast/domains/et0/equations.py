@@ -1,4 +1,7 @@
-"""The equations of FAO-56 (Allen et al., 1998), by their numbers there. refet supplies those that it has."""
+"""The equations of FAO-56 (Allen et al., 1998), taken from refet where it has them.
+
+The numbers in parentheses and in comments are the equations' numbers in FAO-56.
+"""
 
 from dataclasses import dataclass
 
@@ -12,10 +15,10 @@ from kitecast.types import Floats, Times
 
 @dataclass(frozen=True)
 class Sun:
-    """What the date and the latitude decide. Both are 0 in the polar night."""
+    """The solar quantities that depend only on the date and the latitude. Both are 0 in the polar night."""
 
     radiation: Floats
-    """At the top of the atmosphere, in MJ/m2/day (21)."""
+    """The radiation at the top of the atmosphere, in MJ/m2/day (21)."""
     daylight_hours: Floats
 
     @classmethod
@@ -27,7 +30,7 @@ class Sun:
 
 @dataclass(frozen=True)
 class Air:
-    """The inputs of Penman-Monteith, NaN where no sensor gave one."""
+    """The weather inputs of the Penman-Monteith equation, with NaN where no sensor gave one."""
 
     tmax: Floats
     tmin: Floats
@@ -38,7 +41,7 @@ class Air:
 
     @classmethod
     def measured(cls, weather: Weather, station: Station, sun: Sun) -> "Air":
-        """Each day takes the best form of humidity and of radiation that it has."""
+        """Return the measured inputs, using the best form of humidity and of radiation that each day has."""
 
         def get(variable: Variable) -> Floats:
             return weather.get(variable, np.full(len(sun.radiation), np.nan))
@@ -75,38 +78,41 @@ def first_known(first: Floats, *others: Floats | float) -> Floats:
 
 
 def saturation(temperature: Floats) -> Floats:
-    """Vapour pressure in kPa (11)."""
+    """Return the saturation vapour pressure, in kPa (11)."""
     return np.asarray(calcs.sat_vapor_pressure(temperature))
 
 
 def dew_point(vapour_pressure: Floats) -> Floats:
-    """The inverse of `saturation`."""
+    """Return the dew point. This is the inverse of `saturation`."""
     log = np.log(np.maximum(vapour_pressure, 1e-6) / 0.6108)
     return np.asarray(237.3 * log / (17.27 - log))
 
 
 def standard_pressure(elevation: float) -> float:
-    """In kPa (7)."""
+    """Return the standard air pressure at an elevation, in kPa (7)."""
     return float(calcs.air_pressure(elevation)[0])
 
 
 def radiation_index(air: Air, sun: Sun) -> Floats:
-    """Solar radiation is about kRs times this: clear days have a wide range of temperature (50)."""
+    """Return the index that gives solar radiation when it is multiplied by kRs (50).
+
+    It works because clear days have a wide range of temperature.
+    """
     return np.asarray(np.sqrt(air.tmax - air.tmin) * sun.radiation)
 
 
 def clear_sky(sun: Sun, elevation: float) -> Floats:
-    """Solar radiation under no cloud (37)."""
+    """Return the solar radiation under a clear sky (37)."""
     return np.asarray(calcs.rso_simple(sun.radiation, elevation))
 
 
 def hargreaves(air: Air, sun: Sun) -> Floats:
-    """In mm/day (52)."""
+    """Return ET0 by the Hargreaves equation, in mm/day (52)."""
     return np.maximum(0.0023 * (air.tmean + 17.8) * 0.408 * radiation_index(air, sun), 0)
 
 
 def penman_monteith(air: Air, sun: Sun, elevation: float, soil_heat: Floats | float = 0) -> Floats:
-    """In mm/day (6). A day of net condensation counts as 0."""
+    """Return ET0 by the Penman-Monteith equation, in mm/day (6). A day of net condensation counts as 0."""
     cloudiness = calcs.fcd_daily(air.radiation, clear_sky(sun, elevation))
     longwave = calcs.rnl_daily(air.tmax, air.tmin, air.vapour_pressure, cloudiness)
     et0 = calcs.etsz(
@@ -124,6 +130,6 @@ def penman_monteith(air: Air, sun: Sun, elevation: float, soil_heat: Floats | fl
 
 
 def monthly_soil_heat(months: Times, tmean: Floats) -> Floats:
-    """From the warming since the month before (44); 0 where that month is not known."""
+    """Return the soil heat flux from the warming since the month before (44), or 0 if that month is not known."""
     follows = np.diff(months.astype("M8[M]")).astype(int) == 1
     return np.insert(np.where(follows, 0.14 * np.nan_to_num(np.diff(tmean)), 0), 0, 0)

@@ -1,4 +1,4 @@
-"""A logger's readings, every few minutes or hours, as the weather of local days."""
+"""Aggregation of a logger's readings, taken every few minutes or hours, into the weather of local days."""
 
 import numpy as np
 
@@ -17,10 +17,10 @@ EXTREMES: dict[Variable, tuple[Variable, np.ufunc]] = {
 
 
 def daily_weather(times: Times, readings: Weather, grid: Grid) -> tuple[Times, Weather]:
-    """The local days that `times`, in order, touch, and their weather.
+    """Return the local days that the sorted `times` touch, and the weather of those days.
 
-    A gap of up to two hours is bridged from that day's readings. A longer one, or any gap in rain, leaves the
-    variable missing for the day: half a day's sun or a maximum without the afternoon would pass for a cool day.
+    A gap of up to two hours is bridged from that day's readings. A longer one, or any gap in rain, leaves the variable
+    missing for the day, because half a day's sun or a maximum without the afternoon would look like a cool day.
     """
     local = grid.local(times)
     days, day = np.unique(local.astype("M8[D]"), return_inverse=True)
@@ -43,7 +43,7 @@ def daily_weather(times: Times, readings: Weather, grid: Grid) -> tuple[Times, W
             return np.asarray(np.bincount(on, terms, len(days)), float)
 
         if variable == "precipitation":
-            # A shower says nothing of the hour beside it, so each row counts once, on the day that it starts.
+            # Rain cannot be interpolated, so each row counts once, on the day on which it starts.
             result, beside_gap = total(values) * step_s / DAY_S, (before >= step_s) | (after > 0)
         elif variable in EXTREMES:
             result = np.full(len(days), np.nan)

@@ -16,7 +16,7 @@ from kitecast.series.panel import Panel
 from kitecast.types import Floats, Json, Times
 
 FAULTY_SHARE = 0.01
-"""Up to this share of a column, impossible readings are a sensor's faults. More are a wrong unit."""
+"""Impossible readings up to this share of a column are taken for sensor faults. More suggest a wrong unit."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,12 +32,16 @@ class StationRecord:
 
     @cached_property
     def days(self) -> Et0:
-        """With every impossible reading as missing. A column in the wrong unit is refused before it is stored."""
+        """The daily ET0, with all impossible readings as missing. A wrong unit was already refused at upload."""
         return derive_et0(self.weather_map, self.times, self.table, self.grid, faulty_share=1)
 
     @property
     def daily_columns(self) -> dict[Variable, str]:
-        """Daily weather keeps the user's columns. A logger's days have one for each variable, in default units."""
+        """The column of each daily variable.
+
+        Daily weather keeps the user's columns. A logger's days have a column named after each variable, in its default
+        unit.
+        """
         return self.weather_map.columns if self.grid.step.is_dated else {name: name for name in self.days.weather}
 
     @property
@@ -46,7 +50,10 @@ class StationRecord:
         return tuple(dict.fromkeys(names))
 
     def apply(self, panel: Panel, columns: Sequence[str]) -> Panel:
-        """Impossible weather becomes missing. For a forecast of ET0, a logger's rows become days."""
+        """Add the ET0 column and blank impossible weather.
+
+        To forecast ET0, a logger's rows are aggregated into days.
+        """
         if panel.grid.step.is_dated:
             table = dict(zip(panel.columns, panel.values[0].T, strict=True))
             for variable, name in self.weather_map.columns.items():
@@ -72,7 +79,7 @@ class StationRecord:
         return self.days.warnings() if self.column in columns else self.days.doubts
 
     def contract_fields(self, panel: Panel) -> Json:
-        """A model that reads the ET0 column is sent the station's own columns in its place."""
+        """Return the contract fields by which callers send the station's own columns in place of the ET0 column."""
         if self.column not in panel.columns:
             return {}
         derived = Derived(
@@ -93,10 +100,10 @@ class StationRecord:
         return np.where(days[at] == times, values[at], np.nan)
 
     def calibration(self, before: np.datetime64) -> Calibration:
-        return self.days.evidence.until(int(np.searchsorted(self.days.times, before)))
+        return self.days.calibrator.until(int(np.searchsorted(self.days.times, before)))
 
     def et0_from(self, columns: Collection[str], grid: Grid, calibrated_before: np.datetime64) -> Floats | None:
-        """For each of `days`, what the equation gives with no other `daily_columns`. None without tmax and tmin."""
+        """Return each day's ET0 from only these of the `daily_columns`, or None if they lack tmax or tmin."""
         weather = {name: self.days.weather[name] for name, column in self.daily_columns.items() if column in columns}
         if not weather.keys() >= {"tmax", "tmin"}:
             return None

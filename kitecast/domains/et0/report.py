@@ -12,13 +12,13 @@ DAYS, NEAR_DAYS = 366, 15
 
 
 class Et0Report(Record):
-    """All three are scored on the same points, and none has learned from the holdout."""
+    """The scores of three forecasts on the same points. None of them has learned from the holdout."""
 
     model: PointScores | None
     climatology: PointScores | None
-    """The mean of earlier years around the same date."""
+    """The scores of the mean of earlier years around the same date."""
     equation: PointScores | None
-    """FAO-56 on the job's future covariates alone. It is null unless they include `tmax` and `tmin`."""
+    """The scores of FAO-56 on the job's future covariates alone, or null if those lack `tmax` or `tmin`."""
 
 
 def et0_report(holdout: Holdout) -> Et0Report:

@@ -1,1 +1,1 @@
-"""From satellite composites and station weather to carrying capacity and a grazing plan."""
+"""Carrying capacity and grazing plans, from satellite composites and station weather."""

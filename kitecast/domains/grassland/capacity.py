@@ -1,4 +1,4 @@
-"""How many animals a pasture carries."""
+"""Carrying capacity, which is the number of animals that a pasture can feed."""
 
 from collections.abc import Sequence
 from datetime import date
@@ -22,23 +22,23 @@ class Paddock(Record):
     area_ha: float = Field(gt=0, le=1e7)
     poisonous_plants_per_m2: float = Field(0, ge=0, le=1000)
     productivity: float = Field(1, ge=0, le=10)
-    """Its biomass as a multiple of the forecast's."""
+    """The paddock's biomass, as a multiple of the forecast biomass."""
     grazed_days: int = Field(0, ge=0, le=366)
-    """So far in the grazing year that a plan belongs to."""
+    """The days on which the paddock has been grazed so far in the plan's grazing year."""
     last_grazed: date | None = None
-    """Left out, a plan takes it to be rested."""
+    """The last day on which the paddock was grazed. If it is left out, a plan takes the paddock to be rested."""
 
 
 class Conversion(Record):
-    """From greenness to head of stock. The defaults are for sheep on temperate steppe."""
+    """The factors that convert NDVI to head of stock. The defaults are for sheep on temperate steppe."""
 
     kg_ha_per_ndvi: float = Field(3000, gt=0, le=MOST_BIOMASS)
-    """Standing dry matter for each unit of NDVI above `bare_ndvi`. Fit both to clipped plots."""
+    """The standing dry matter for each unit of NDVI above `bare_ndvi`. Fit both values to clipped plots."""
     bare_ndvi: float = Field(0.1, ge=-1, lt=1)
     utilisation: float = Field(0.5, gt=0, le=1)
     """The share of the standing crop that may be eaten."""
     intake_kg_day: float = Field(1.8, ge=0.1, le=100)
-    """Dry matter for one head."""
+    """The dry matter that one animal eats in a day."""
     season_days: int = Field(365, ge=1, le=366)
     """How long the standing crop must feed the stock."""
 
@@ -60,9 +60,9 @@ class Conversion(Record):
 
 
 def carrying_capacity(values: Floats, measure: Measure, paddocks: Sequence[Paddock], conversion: Conversion) -> Floats:
-    """[month, paddock]: the head that each month's standing crop would feed for a whole season.
+    """Return the head that each month's standing crop would feed for a whole season, as [month, paddock].
 
-    It never falls as `values` rise, so a quantile of the forecast gives the same quantile of capacity.
+    Capacity never falls as `values` rise, so a quantile of the forecast gives the same quantile of capacity.
     """
     check_distinct("paddock", (paddock.name for paddock in paddocks))
     usable_ha = [

@@ -1,4 +1,4 @@
-"""Satellite composites, whose dates drift through the months, as one value a month."""
+"""Conversion of satellite composites, whose dates drift through the months, to one value a month."""
 
 import numpy as np
 
@@ -11,13 +11,13 @@ SHORTEST_MONTH_DAYS = 28
 
 
 def monthly_means(starts: Times, values: Floats, period_days: int) -> tuple[Times, Floats]:
-    """Each month's mean of the line through the composites' centres. `starts` are in order.
+    """Return each month's mean of the line through the composites' centres. `starts` must be sorted.
 
-    Only composites that have ended by the end of a month count towards it, so that a model is never trained on a
-    month that has seen the next. A month is NaN unless one of them ends in it and they cover half of it.
+    Only composites that have ended by the end of a month count towards it, so that no month's value holds data from the
+    next. A month is NaN unless a composite ends in it and the composites cover half of it.
     """
     if period_days >= SHORTEST_MONTH_DAYS and are_month_starts(starts):
-        # Calendar months have no one period: by 31 days, February's composite would count towards March.
+        # Calendar months differ in length. With a period of 31 days, February's composite would count towards March.
         means = on_every_step(values, MONTHLY.steps_between(starts[0], starts))
         return MONTHLY.times(starts[0], len(means)), means
     first_days = starts.astype("M8[D]")

@@ -33,21 +33,21 @@ class GrazingPlan:
     edges: Times
     """The day on which each period starts, and the day after the last."""
     head: Ints
-    """[period, paddock]"""
+    """The head on each paddock, as [period, paddock]."""
     capacity: Floats
     housed: Ints
-    """[period]: the head to feed off pasture."""
+    """The head to feed off pasture in each period."""
     closure_days: Ints
-    """[paddock]: what the days grazed before and in the plan leave of the year."""
+    """The days of the year on which each paddock is closed, after the days grazed before and during the plan."""
     optimal: bool
 
     @property
     def days(self) -> Ints:
-        """[period]"""
+        """The number of days in each period."""
         return np.diff(self.edges).astype(int)
 
     def stocked_days(self) -> Floats:
-        """[paddock]: the days at its full capacity that would take as much grass as the plan does."""
+        """Return, for each paddock, the days at full capacity that would take as much grass as the plan does."""
         return np.asarray(self.days @ (self.head / np.where(self.head > 0, self.capacity, 1)))
 
 
@@ -102,17 +102,17 @@ def _rested_since(paddock: Paddock, start: np.datetime64) -> float:
 
 
 def _share_out(herd: int, is_open: Mask, most_head: Ints) -> Ints:
-    """One head to each open paddock, and the rest in proportion to the room left, by largest remainder."""
+    """Give one head to each open paddock, and share the rest in proportion to the room left, by largest remainder."""
     room = (most_head - 1) * is_open
     rest = min(herd - int(is_open.sum()), int(room.sum()))
-    # Python's integers, since the products can overflow numpy's.
+    # The products can overflow numpy's integers, so Python's are used.
     head, remainder = np.array([divmod(rest * part, max(int(room.sum()), 1)) for part in room.tolist()]).T
     head[np.argsort(-remainder)[: rest - head.sum()]] += 1
     return np.asarray(head + is_open)
 
 
 def _check_reachable(rotation: Rotation, edges: Times, paddocks: Sequence[Paddock], limits: Limits) -> None:
-    """What fails however the paddocks are rotated."""
+    """Refuse limits that no rotation of the paddocks can meet."""
     for paddock, allowed in zip(paddocks, rotation.days_allowed, strict=True):
         if allowed < 0:
             raise InputError(
@@ -133,7 +133,7 @@ def _check_reachable(rotation: Rotation, edges: Times, paddocks: Sequence[Paddoc
 
 
 def _unmet(rotation: Rotation, limits: Limits) -> InputError:
-    """Find the limit at fault by trying without each."""
+    """Return an error that names the limit at fault, which is found by solving without each limit in turn."""
     closure, rest = f"{limits.closure_days} days of closure a year", f"{limits.rest_days} days of rest between grazings"
     never_closed = np.full_like(rotation.days_allowed, 2 * YEAR_DAYS)
     closure_fails = _has_no_plan(replace(rotation, rest_days=0))
@@ -150,7 +150,7 @@ def _unmet(rotation: Rotation, limits: Limits) -> InputError:
 
 
 def _has_no_plan(rotation: Rotation) -> bool:
-    """Only if that is proved in time."""
+    """Return whether the solver proves within its time limit that there is no plan."""
     try:
         return rotation.solve(any_plan=True) is None
     except TooLargeError:

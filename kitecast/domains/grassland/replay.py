@@ -1,4 +1,4 @@
-"""What past forecasts of a pasture would have been worth. NaN is a missing value."""
+"""A backtest of stocking a pasture by its past forecasts. NaN is a missing value."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from kitecast.types import Floats, Record, Times
 class Stocking(Record):
     overload_days: int
     mean_head: float
-    """Fewer overload days mean little if they come from keeping fewer animals."""
+    """The mean number of animals. Fewer overload days mean little if they come from keeping fewer animals."""
 
 
 class GrazingBacktest(Record):
@@ -22,9 +22,10 @@ class GrazingBacktest(Record):
 def replay(
     months: Times, actual: Floats, forecast: Floats, fixed_head: float | None = None, limit: float = MOST_STOCKING
 ) -> GrazingBacktest:
-    """Stock each month at its `forecast` capacity, or always at `fixed_head`; count the days over `limit` x `actual`.
+    """Count the overload days when stocking at each month's `forecast` capacity, and when stocking at `fixed_head`.
 
-    Left out, `fixed_head` is the mean stock of the other policy, so that both feed as many animals.
+    A day is overloaded if the stock exceeds `limit` times the `actual` capacity. By default, `fixed_head` is the mean
+    stock of the first policy, so that both feed as many animals.
     """
     known = ~np.isnan(actual + forecast)
     if not known.any():

@@ -1,4 +1,4 @@
-"""Which paddocks to open when, as a mixed-integer programme for HiGHS."""
+"""The choice of which paddocks to open in each period, as a mixed-integer programme for HiGHS."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,14 +10,14 @@ from kitecast.types import Floats, Ints, Mask
 
 TIME_LIMIT_S = 5
 RELATIVE_GAP = 0.005
-# (share of capacity, worth of a head carried within it), beside a worth of 1 for a head on pasture at all.
-# They break ties toward spreading the herd thinly.
-COMFORT = ((1.0, 0.1), (0.5, 0.05))
+# Each pair is a share of capacity, and a bonus for each head that is carried within that share. A head on pasture is
+# worth 1, so the bonuses only break ties, toward spreading the herd thinly.
+LOW_STOCKING_BONUSES = ((1.0, 0.1), (0.5, 0.05))
 INFEASIBLE = 2
-"""The status that `scipy.optimize.milp` gives."""
+"""The status with which `scipy.optimize.milp` reports that there is no solution."""
 
-Row = tuple[dict[int, float], float]
-"""Coefficients by variable, and the most that their sum may be."""
+Constraint = tuple[dict[int, float], float]
+"""A linear constraint: the coefficient of each variable, and the upper bound of their weighted sum."""
 
 
 @dataclass(frozen=True)
@@ -25,24 +25,27 @@ class Rotation:
     edges: Ints
     """The day on which each period starts, and the day after the last."""
     capacity: Floats
-    """[period, paddock]"""
+    """The carrying capacity, as [period, paddock]."""
     most_head: Ints
-    """[period, paddock]"""
+    """The most head that the stocking limit allows, as [period, paddock]."""
     herd: int
     least_grazing: Ints
-    """[period]: the head that must be on pasture."""
+    """The head that must be on pasture in each period."""
     days_allowed: Ints
-    """[paddock]"""
+    """The most days on which each paddock may be grazed."""
     rested_since: Floats
-    """[paddock]: the day after it was last grazed, or -inf."""
+    """The day after each paddock was last grazed, or -inf."""
     rest_days: int
 
     def solve(self, *, any_plan: bool = False) -> tuple[Mask, bool] | None:
-        """What is open, [period, paddock], and whether that is proved best. None if nothing keeps the limits."""
-        from scipy import optimize, sparse  # Slow to import, and most servers never plan grazing.
+        """Return which paddocks are open, as [period, paddock], and whether that is proved to be best.
+
+        Return None if no rotation keeps the limits.
+        """
+        from scipy import optimize, sparse  # scipy is slow to import, and most servers never plan grazing.
 
         days, choices = np.diff(self.edges), self.capacity.size
-        worth = np.concatenate([np.zeros(choices), days, *(value * days for _, value in COMFORT)])
+        worth = np.concatenate([np.zeros(choices), days, *(value * days for _, value in LOW_STOCKING_BONUSES)])
         upper, lower = np.full(len(worth), float(self.herd)), np.zeros(len(worth))
         upper[:choices] = (self.most_head > 0).ravel()
         lower[choices : choices + len(days)] = self.least_grazing
@@ -70,11 +73,14 @@ class Rotation:
 
     @property
     def _open(self) -> Ints:
-        """The variable of each [period, paddock]. After them come the head carried in each period, tier by tier."""
+        """The index of the variable that opens each [period, paddock].
+
+        The variables for the head carried in each period follow these, tier by tier.
+        """
         return np.arange(self.capacity.size).reshape(self.capacity.shape)
 
-    def _carrying(self) -> Iterator[Row]:
-        tiers = np.minimum([self.most_head, *(share * self.capacity for share, _ in COMFORT)], self.herd)
+    def _carrying(self) -> Iterator[Constraint]:
+        tiers = np.minimum([self.most_head, *(share * self.capacity for share, _ in LOW_STOCKING_BONUSES)], self.herd)
         for period, opens in enumerate(self._open):
             # An open paddock gets at least one head, or a grazing would have a rest in it that nothing checks.
             yield dict.fromkeys(opens, 1), self.herd
@@ -82,11 +88,11 @@ class Rotation:
                 carried = self.capacity.size + tier * len(self.capacity) + period
                 yield dict(zip(opens, -heads[period], strict=True)) | {carried: 1}, 0
 
-    def _closure(self) -> Iterator[Row]:
+    def _closure(self) -> Iterator[Constraint]:
         for opens, allowed in zip(self._open.T, self.days_allowed, strict=True):
             yield dict(zip(opens, np.diff(self.edges), strict=True)), allowed
 
-    def _rest(self) -> Iterator[Row]:
+    def _rest(self) -> Iterator[Constraint]:
         starts = self.edges[:-1]
         for opens, since in zip(self._open.T, self.rested_since, strict=True):
             for period in np.flatnonzero((starts > since) & (starts - since < self.rest_days)):

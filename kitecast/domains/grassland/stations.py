@@ -10,7 +10,7 @@ from kitecast.types import Floats, Record
 
 EARTH_RADIUS_KM = 6371
 NEAREST_KM = 0.1
-# Per metre of height. Other variables are taken not to change with it until the stations show that they do.
+# The change per metre of height. Other variables are taken not to change with height unless the stations show it.
 USUAL_LAPSE: dict[Variable, float] = {
     "tmax": -0.0065,
     "tmin": -0.0065,
@@ -18,7 +18,7 @@ USUAL_LAPSE: dict[Variable, float] = {
     "tdew": -0.002,
     "pressure": -0.011,
 }
-# Stations whose heights spread this much have an equal say with the usual lapse rate.
+# If the stations' heights spread this much, their slope and the usual lapse rate get equal weight.
 TRUSTED_SPREAD_M = 100
 
 
@@ -26,7 +26,7 @@ class Place(Record):
     latitude: Latitude
     longitude: float = Field(ge=-180, le=180)
     elevation: Elevation
-    """Metres above sea level."""
+    """The height above sea level, in metres."""
 
     def distance_km(self, other: "Place") -> float:
         here, there, east = np.radians([self.latitude, other.latitude, other.longitude - self.longitude])

@@ -14,37 +14,37 @@ LIGHT_RAIN = 0.2
 
 @dataclass(frozen=True)
 class RootZones:
-    """All that does not depend on what is decided."""
+    """The terms of the water balance that do not depend on the irrigation that is scheduled."""
 
     start_depletion: Floats
     in_season: Mask
     grows_on: Mask
-    """[field]: whether it is still in season after the last day."""
+    """Whether each field is still in season after the last day."""
     kc: Floats
     demand: Floats
-    """What the crop uses when it has enough water."""
+    """The water that the crop uses when it has enough."""
     inflow: Floats
-    """Rain, and water already applied, that reaches the roots."""
+    """The rain and the water already applied, as far as they reach the roots."""
     total_water: Floats
     """The depletion at which the crop wilts. It rises as roots grow into soil taken to be at field capacity."""
     ready_water: Floats
     """The depletion at which stress begins."""
 
     @classmethod
-    def of(cls, fields: Sequence[CropField], outlook: FieldWeather) -> "RootZones":
-        crops = [(field, field.curve(), field.age(outlook.days)) for field in fields]
+    def of(cls, fields: Sequence[CropField], weather: FieldWeather) -> "RootZones":
+        crops = [(field, field.curve(), field.age(weather.days)) for field in fields]
         kc = np.column_stack([crop.coefficient(age) for _, crop, age in crops])
-        demand = kc * outlook.et0[:, None]
+        demand = kc * weather.et0[:, None]
         total = np.column_stack([field.available_water_mm_per_m * crop.root_depth(age) for field, crop, age in crops])
         fraction = np.array([crop.depletion_fraction for _, crop, _ in crops]) + 0.04 * (5 - demand)
-        rain = np.where(outlook.rain < LIGHT_RAIN * outlook.et0, 0, outlook.rain)
+        rain = np.where(weather.rain < LIGHT_RAIN * weather.et0, 0, weather.rain)
         return cls(
             start_depletion=np.array([field.depletion_mm for field in fields]),
             in_season=np.column_stack([crop.in_season(age) for _, crop, age in crops]),
             grows_on=np.concatenate([crop.in_season(age[-1:] + 1) for _, crop, age in crops]),
             kc=kc,
             demand=demand,
-            inflow=np.column_stack([rain + field.efficiency * field.applied(outlook.days) for field in fields]),
+            inflow=np.column_stack([rain + field.efficiency * field.applied(weather.days) for field in fields]),
             total_water=total,
             ready_water=np.clip(fraction, 0.1, 0.8) * total,
         )
@@ -53,17 +53,20 @@ class RootZones:
 @dataclass(frozen=True)
 class Balance:
     irrigation: Floats
-    """What reaches the roots."""
+    """The irrigation that reaches the roots."""
     used: Floats
     drained: Floats
     depletion: Floats
-    """In the evening."""
+    """The depletion at the end of each day."""
     shortfall: Floats
-    """What the crop would have used but for stress."""
+    """The further water that the crop would have used without stress."""
 
 
 def run_balance(zones: RootZones, irrigate: Callable[[int, Floats], Floats]) -> Balance:
-    """`irrigate` is given each day's number and morning depletion. Rain and irrigation come early in the day."""
+    """Simulate the days in turn. Rain and irrigation come early in the day.
+
+    `irrigate` is given each day's number and morning depletion, and returns that day's irrigation.
+    """
     irrigation, used, drained, evening = np.zeros((4, *zones.demand.shape))
     depletion = zones.start_depletion
     for day, (total, ready) in enumerate(zip(zones.total_water, zones.ready_water, strict=True)):

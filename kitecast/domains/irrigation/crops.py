@@ -19,44 +19,47 @@ SEEDLING_ROOT_M = 0.2
 
 
 class Climate(Record):
-    """Means over the middle and late season. FAO-56's coefficients are for 2 m/s and 45%."""
+    """The mean weather of the middle and late season. FAO-56's crop coefficients are for 2 m/s and 45%."""
 
     wind_speed: float = Field(ge=0, le=20)
-    """In m/s at 2 m."""
+    """The wind speed at a height of 2 m, in m/s."""
     rh_min: float = Field(ge=2, le=100)
-    """In %."""
+    """The daily minimum of relative humidity, in %."""
 
 
 class Crop(Record):
     kc: tuple[Kc, Kc, Kc]
-    """In the initial stage, in mid-season, and at the end."""
+    """The crop coefficient in the initial stage, in mid-season, and at the end of the season."""
     stage_days: StageDays
     """The lengths of the initial, development, mid-season and late stages."""
     root_depth_m: float = Field(ge=0.05, le=5)
-    """From mid-season on."""
+    """The depth of the roots from mid-season on."""
     depletion_fraction: float = Field(ge=0.1, le=0.8)
     """The share of the root zone's water that the crop takes without stress, when it uses 5 mm a day."""
     height_m: float = Field(1, gt=0, le=30)
-    """Used only to adjust `kc` to a climate."""
+    """The crop's height, which is used only to adjust `kc` to a climate."""
     perennial: bool = False
-    """Its roots have their full depth all season."""
+    """Whether the roots have their full depth all season."""
 
     def adjusted(self, climate: Climate) -> "Crop":
-        """Dry air and wind draw more from a tall crop than from grass (FAO-56, equations 62 and 65)."""
+        """Return the crop with `kc` adjusted to a climate (FAO-56, equations 62 and 65).
+
+        Dry air and wind draw more water from a tall crop than from grass.
+        """
         wind, humidity = np.clip(climate.wind_speed, 1, 6), np.clip(climate.rh_min, 20, 80)
         shift = float((0.04 * (wind - 2) - 0.004 * (humidity - 45)) * (np.clip(self.height_m, 0.1, 10) / 3) ** 0.3)
         initial, mid, end = self.kc
         return self.model_copy(update={"kc": (initial, max(mid + shift, 0), end + shift if end >= 0.45 else end)})
 
     def stage(self, age: Ints) -> Ints:
-        """Positions in STAGES. `age` is 1 on the day of planting."""
+        """Return the position in `STAGES` at each age. `age` is 1 on the day of planting."""
         return np.searchsorted(np.cumsum((0, *self.stage_days)), age)
 
     def in_season(self, age: Ints) -> Mask:
         return (age >= 1) & (age <= sum(self.stage_days))
 
     def coefficient(self, age: Ints) -> Floats:
-        """Equation 66. Out of season, the ground loses water as in the initial stage."""
+        """Return the crop coefficient (FAO-56, equation 66). Out of season, the initial stage's value applies."""
         initial, mid, end = self.kc
         return np.interp(age, np.cumsum(self.stage_days), (initial, mid, mid, end), right=initial)
 
@@ -65,8 +68,8 @@ class Crop(Record):
         return np.interp(age, (1, sum(self.stage_days[:2])), (first, self.root_depth_m))
 
 
-# FAO-56: kc and height from table 12, one region's stage lengths from table 11, and from table 22 the depletion
-# fraction and the smaller root depth, which is the one meant for scheduling irrigation.
+# These come from FAO-56: kc and height from table 12, one region's stage lengths from table 11, and from table 22 the
+# depletion fraction and the smaller root depth, which is the one meant for scheduling irrigation.
 ANNUALS = {
     "barley": ((0.3, 1.15, 0.25), (20, 25, 60, 30), 1.0, 0.55, 1.0),
     "beans_dry": ((0.4, 1.15, 0.35), (20, 30, 40, 20), 0.6, 0.45, 0.4),

@@ -1,4 +1,4 @@
-"""What a farm says about its fields, its pumps and its weather."""
+"""The description of a farm's fields, pumps and weather."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -13,7 +13,7 @@ from kitecast.types import Floats, Ints, Record, Times
 
 M3_PER_MM_HA = 10
 
-# Without the tags, a slip in a curve would be reported as "not a string".
+# Without the tags, a mistake in a curve would be reported as "not a string".
 NameOrCurve = Annotated[
     Annotated[Label, Tag("name")] | Annotated[Crop, Tag("curve")],
     Discriminator(lambda crop: "name" if isinstance(crop, str) else "curve"),
@@ -30,22 +30,22 @@ class CropField(Record):
     area_ha: float = Field(ge=1e-4, le=1e6)
     crop: NameOrCurve
     planting_date: date
-    """For a perennial, when this season's growth began; for alfalfa, the last cut."""
+    """The day of planting. For a perennial it is when this season's growth began, and for alfalfa the last cut."""
     stage_days: StageDays | None = None
     """Local stage lengths, in place of the crop's."""
     climate: Climate | None = None
     available_water_mm_per_m: float = Field(ge=10, le=500)
-    """Between field capacity and wilting point, per metre of soil."""
+    """The water that a metre of soil holds between field capacity and wilting point."""
     depletion_mm: float = Field(ge=0)
-    """What the root zone lacks of field capacity, on the morning of the first day of weather."""
+    """How far the root zone is below field capacity, on the morning of the first day of weather."""
     efficiency: float = Field(ge=0.1, le=1)
     """The share of the water delivered that reaches the root zone."""
     applied_mm: dict[date, Annotated[float, Field(ge=0, le=1000)]] = Field({})
-    """Water delivered since then, or already arranged, by day."""
+    """The water that was delivered or is already arranged, by day, from the first day of weather on."""
     max_application_mm: float = Field(1000, ge=0.1, le=1000)
-    """The most that can be delivered in a day."""
+    """The most water that can be delivered in a day."""
     pump: Label | None = None
-    """Fields that name the same pump share it. Without one, supply is unlimited."""
+    """The field's pump. Fields that name the same pump share it. Without one, the supply is unlimited."""
 
     def curve(self) -> Crop:
         crop = find_crop(self.crop) if isinstance(self.crop, str) else self.crop
@@ -61,7 +61,7 @@ class CropField(Record):
 
 @dataclass(frozen=True)
 class FieldWeather:
-    """Consecutive days: `observed` of them past, and the rest forecast. In mm."""
+    """ET0 and rain in mm on consecutive days. The first `observed` days are past, and the others are forecast."""
 
     days: Times
     et0: Floats

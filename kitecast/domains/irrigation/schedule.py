@@ -1,4 +1,4 @@
-"""When to irrigate: as late as avoids stress, and then back to field capacity."""
+"""Irrigation scheduling. A field is watered as late as possible without stress, and then back to field capacity."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,14 +12,14 @@ from kitecast.errors import InputError
 from kitecast.text import quoted
 from kitecast.types import Floats
 
-# How many days before stress a field may be started. The shortest that does as well as any is taken.
+# How many days before stress irrigation may begin. The shortest head start that does as well as any is used.
 HEAD_STARTS = (0, 1, 2, 3, 5, 8, 13, 21, 55, 366)
 NEGLIGIBLE_MM = 1e-6
 
 
 @dataclass(frozen=True)
 class IrrigationSchedule:
-    """Fields that share a supply, over the observed and the forecast days."""
+    """The water balance of fields that share a supply, over the observed and the forecast days."""
 
     fields: Sequence[CropField]
     zones: RootZones
@@ -35,23 +35,23 @@ class IrrigationSchedule:
 
 
 def schedule_irrigation(
-    fields: Sequence[CropField], pumps: Mapping[str, Pump], outlook: FieldWeather
+    fields: Sequence[CropField], pumps: Mapping[str, Pump], weather: FieldWeather
 ) -> dict[str | None, IrrigationSchedule]:
-    """By pump; under None, the fields that have none."""
+    """Return a schedule for each pump. The fields that have no pump are under the key None."""
     check_distinct("field", (field.name for field in fields))
-    check_range("et0", outlook.et0, 0, 30, "mm/day")
-    check_range("precipitation", outlook.rain, 0, 2000, "mm/day")
+    check_range("et0", weather.et0, 0, 30, "mm/day")
+    check_range("precipitation", weather.rain, 0, 2000, "mm/day")
     groups: dict[str | None, list[CropField]] = {}
     for field in fields:
-        _check_field(field, pumps, outlook)
+        _check_field(field, pumps, weather)
         groups.setdefault(field.pump, []).append(field)
-    return {name: _schedule(group, pumps[name] if name else None, outlook) for name, group in groups.items()}
+    return {name: _schedule(group, pumps[name] if name else None, weather) for name, group in groups.items()}
 
 
-def _schedule(fields: Sequence[CropField], pump: Pump | None, outlook: FieldWeather) -> IrrigationSchedule:
-    zones = RootZones.of(fields, outlook)
+def _schedule(fields: Sequence[CropField], pump: Pump | None, weather: FieldWeather) -> IrrigationSchedule:
+    zones = RootZones.of(fields, weather)
     efficiency, area, most = np.array([(f.efficiency, f.area_ha, f.max_application_mm) for f in fields]).T
-    applied = np.column_stack([field.applied(outlook.days) for field in fields])
+    applied = np.column_stack([field.applied(weather.days) for field in fields])
     capacity = pump.flow_m3_h * pump.hours_per_day if pump else np.inf
     supply = Supply(
         m3_per_mm=M3_PER_MM_HA * area / efficiency,
@@ -60,10 +60,10 @@ def _schedule(fields: Sequence[CropField], pump: Pump | None, outlook: FieldWeat
     )
     tried: list[tuple[float, Balance]] = []
     for head_start in HEAD_STARTS:
-        balance = run_balance(zones, Irrigator(zones, supply, outlook.observed, head_start))
-        stress = float(np.average(balance.shortfall[outlook.observed :].sum(axis=0), weights=area))
+        balance = run_balance(zones, IrrigationPolicy(zones, supply, weather.observed, head_start))
+        stress = float(np.average(balance.shortfall[weather.observed :].sum(axis=0), weights=area))
         tried.append((stress, balance))
-        if stress < NEGLIGIBLE_MM or head_start >= len(outlook.days) - outlook.observed:
+        if stress < NEGLIGIBLE_MM or head_start >= len(weather.days) - weather.observed:
             break
     least = min(stress for stress, _ in tried)
     return IrrigationSchedule(
@@ -73,17 +73,17 @@ def _schedule(fields: Sequence[CropField], pump: Pump | None, outlook: FieldWeat
 
 @dataclass(frozen=True)
 class Supply:
-    """Depths are of water that reaches the roots."""
+    """The limits of a water supply. Its depths are of the water that reaches the roots."""
 
     m3_per_mm: Floats
     most_m3: Floats
-    """[day]"""
+    """The volume that the pump can deliver on each day."""
     most_mm: Floats
-    """[day, field]"""
+    """The most that each field can take, as [day, field]."""
 
 
-class Irrigator:
-    """Decides each day in turn. A pump serves the nearest need of every field before it refills any."""
+class IrrigationPolicy:
+    """Decides each day's irrigation in turn. A pump meets every field's most urgent need before it refills any."""
 
     def __init__(self, zones: RootZones, supply: Supply, first_day: int, head_start: int) -> None:
         self.zones, self.supply, self.first_day, self.head_start = zones, supply, first_day, head_start
@@ -93,14 +93,15 @@ class Irrigator:
         zones = self.zones
         if day < self.first_day:
             return np.zeros_like(depletion)
-        # [days ahead, field]: the depletion each evening if nothing is done, and the water that averts stress so long.
+        # These arrays are [days ahead, field]. `ahead` is the depletion each evening without irrigation, and `needs` is
+        # the water that averts stress until then.
         ahead = depletion + np.cumsum(zones.demand[day:] - zones.inflow[day:], axis=0)
         excess = np.where(zones.in_season[day:], ahead - zones.ready_water[day:], 0)
         room = np.clip(depletion - zones.inflow[day], 0, self.supply.most_mm[day])
         # Water that rain would push below the roots is of no use to the days after that rain.
         held = np.minimum.accumulate(ahead)
         needs = np.clip(np.maximum.accumulate(np.minimum(excess, held)), 0, room)
-        # A refill leaves room for the rain to come. Before harvest, it is only what sees the crop through.
+        # A refill leaves room for the rain to come. Before harvest, it is only what the crop needs until then.
         refill = np.where(zones.grows_on, np.clip(held[-1], needs[-1], room), needs[-1])
         pressing = needs[: self.head_start + 1]
         wanted = np.where((pressing[-1] > NEGLIGIBLE_MM) | self.unfinished, refill, 0)
@@ -109,7 +110,7 @@ class Irrigator:
         return given
 
     def _ration(self, levels: Floats, day: int) -> Floats:
-        """As far up the rising `levels` as the pump reaches. All fields get the same share of the last step."""
+        """Return the highest of the rising `levels` that the pump can supply, plus an equal share of the next level."""
         volumes, capacity = levels @ self.supply.m3_per_mm, self.supply.most_m3[day]
         if volumes[-1] <= capacity:
             return np.asarray(levels[-1])
@@ -118,19 +119,19 @@ class Irrigator:
         return np.asarray(levels[short - 1] + share * (levels[short] - levels[short - 1]))
 
 
-def _check_field(field: CropField, pumps: Mapping[str, Pump], outlook: FieldWeather) -> None:
+def _check_field(field: CropField, pumps: Mapping[str, Pump], weather: FieldWeather) -> None:
     if field.pump is not None and field.pump not in pumps:
         raise InputError(
             "unknown_pump", f"Field {field.name!r} names pump {field.pump!r}; `pumps` has {quoted(pumps) or 'none'}."
         )
-    first, last = outlook.days[[0, -1]].astype("M8[D]").tolist()
+    first, last = weather.days[[0, -1]].astype("M8[D]").tolist()
     if outside := [day for day in field.applied_mm if not first <= day <= last]:
         raise InputError(
             "applied_outside_weather",
             f"Field {field.name!r} has water applied on {outside[0]}, but the weather runs from {first} to {last}. "
             "Extend the weather, or count earlier water in depletion_mm.",
         )
-    root_depth = field.curve().root_depth(field.age(outlook.days[:1]))[0]
+    root_depth = field.curve().root_depth(field.age(weather.days[:1]))[0]
     if field.depletion_mm > (total := field.available_water_mm_per_m * root_depth):
         raise InputError(
             "impossible_depletion",

@@ -1,4 +1,4 @@
-"""A file's table before its cells are given a meaning."""
+"""A file's table of cells, before they are interpreted as times or values."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -20,9 +20,9 @@ SAMPLE_ROWS = 60
 @dataclass(frozen=True, eq=False)
 class Cells:
     columns: dict[str, pa.Array]
-    """Text, or float64 where the file itself says that a column holds numbers. An empty cell is null."""
+    """The columns as text, or as float64 where the file itself declares numbers. An empty cell is null."""
     lines: Ints
-    """Where each row stands in the file, counted from 1."""
+    """The line number of each row in the file, counted from 1."""
     units: dict[str, str] = field(default_factory=dict)
     title: str = ""
     """The lines above the table."""
@@ -34,7 +34,7 @@ class Cells:
         return self.columns[name].cast(pa.string())
 
     def sample(self, name: str) -> list[str]:
-        """Filled cells from all through a column."""
+        """Return a sample of a column's non-empty cells, spread evenly over its rows."""
         filled = self.columns[name].drop_null()
         rows = np.linspace(0, len(filled) - 1, min(len(filled), SAMPLE_ROWS)).astype(np.int64)
         return list(filled.take(rows).cast(pa.string()).to_pylist())
@@ -58,7 +58,7 @@ class Cells:
         check_named(option, names, self.columns)
 
     def quote(self, row: int, names: Sequence[str]) -> str:
-        """For a message: some cells of a row, and where they are."""
+        """Return some cells of a row and the row's line number, for use in a message."""
         return f"{' '.join(self.text(name)[row].as_py() or '' for name in names)!r:.80} in row {self.lines[row]}"
 
 
@@ -68,7 +68,7 @@ def trimmed(text: pa.Array) -> pa.Array:
 
 
 def distinct(text: pa.Array) -> tuple[pa.Array, Ints]:
-    """The different cells, with an empty one as "", and each row's position among them."""
+    """Return the distinct cells, with an empty cell as "", and each row's position among them."""
     encoded = text.fill_null("").dictionary_encode()
     return encoded.dictionary, np.asarray(encoded.indices)
 
@@ -82,7 +82,7 @@ def matches(text: pa.Array, pattern: str) -> Mask:
 
 
 def to_floats(column: pa.Array) -> Floats:
-    """NaN for a cell that is not a plainly written number."""
+    """Convert cells to floats. A cell that is not a plainly written number becomes NaN."""
     try:
         numbers = column.cast(pa.float64())
     except pa.ArrowInvalid:
@@ -92,7 +92,7 @@ def to_floats(column: pa.Array) -> Floats:
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:
-    """A blank name becomes `column_3`, and the second `load` becomes `load_2`."""
+    """Return unique column names. A blank third name becomes `column_3`, and a second `load` becomes `load_2`."""
     taken: dict[str, None] = {}
     for position, written in enumerate(names, 1):
         name = base = (
@@ -107,7 +107,7 @@ def distinct_names(names: Iterable[str]) -> list[str]:
 
 
 def typed_cells(names: list[str], columns: list[pa.Array]) -> Cells:
-    """From a format whose columns have types. The row numbers that pandas saves are left out."""
+    """Return the cells of a format that has typed columns, without the row numbers that pandas saves."""
     cells = {
         name: _as_cells(column)
         for name, column in zip(distinct_names(names), columns, strict=True)

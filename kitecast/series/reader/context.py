@@ -1,4 +1,4 @@
-"""What the steps of reading one file share."""
+"""The options, decisions and findings that all steps of reading one file share."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,11 +12,11 @@ from kitecast.series.readings import DatasetInfo
 class Context:
     options: ReadOptions
     dataset: DatasetInfo | None = None
-    """The dataset that the rows are for, unless they start one."""
+    """The dataset to which the rows are added, or None if they start a new one."""
     precedent: ReadOptions = field(default_factory=ReadOptions)
-    """How that dataset's first file was read. It settles what a few rows leave open."""
+    """The options with which the dataset's first file was read. They decide what a few new rows leave ambiguous."""
     is_exact: bool = False
-    """The rows are in the API's own form, where a stamp names the start of its interval."""
+    """Whether the rows are in the API's own JSON form, in which a timestamp is exactly the start of its interval."""
     findings: list[Finding] = field(default_factory=list)
     decided: dict[str, Any] = field(default_factory=dict)
 
@@ -35,5 +35,5 @@ class Context:
         return (self.options.rename or {}).get(name, name)
 
     def is_stored(self, name: str) -> bool:
-        """Whether the dataset has this column of the file."""
+        """Return whether the dataset already has this column of the file."""
         return self.dataset is not None and self.stored_name(name) in self.dataset.columns

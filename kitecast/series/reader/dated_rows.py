@@ -1,4 +1,4 @@
-"""Which rows of a table are data, and in which order they were measured."""
+"""Selection of the rows of a table that hold data, in the order in which they were measured."""
 
 from dataclasses import replace
 
@@ -17,7 +17,7 @@ LONGEST_FOOTER = 50
 
 
 def dated_rows(cells: Cells, stamps: Stamps, time_columns: list[str], context: Context) -> tuple[Cells, Stamps]:
-    """Without blank rows, remarks and footers, and in the order in which they were measured."""
+    """Drop blank rows, remarks and footers, and return the other rows in the order in which they were measured."""
     wall = stamps.wall
     is_dated = ~np.isnat(wall)
     if not is_dated.all():
@@ -34,14 +34,14 @@ def dated_rows(cells: Cells, stamps: Stamps, time_columns: list[str], context: C
 
 
 def _is_newest_first(wall: Times) -> bool:
-    """One step back of under an hour may be the clocks'."""
+    """Return whether the rows run backward in time. A single step back of under an hour may be a clock change."""
     moves = np.diff(wall).astype(np.int64)
     falls, rises = (moves < 0).sum(), (moves > 0).sum()
     return bool(falls > 2 * rises + 1 or (not rises and moves.sum() <= -3600))
 
 
 def _account_for_undated(cells: Cells, is_dated: Mask, time_columns: list[str], context: Context) -> None:
-    """Reports the rows that are not data, and refuses one that is."""
+    """Report the undated rows that are not data, and refuse an undated row that is data."""
     rows = np.flatnonzero(~is_dated)
     undated = cells.take(rows)
     is_blank, has_figure = np.ones(len(rows), bool), np.zeros(len(rows), bool)

@@ -1,4 +1,4 @@
-"""Whether 1,234 is just over one or over a thousand."""
+"""Detection of the decimal mark, which decides whether 1,234 is just over one or over a thousand."""
 
 import re
 from typing import Literal
@@ -12,12 +12,15 @@ from kitecast.series.reader.context import Context
 from kitecast.text import quoted
 from kitecast.types import Mask
 
-Mark = Literal[".", ","]
+DecimalMark = Literal[".", ","]
 EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
-def decimal_marks(texts: dict[str, pa.Array], context: Context) -> dict[str, Mark]:
-    """A column's own cells decide. Where they all read like 1,234 the rest of the file does."""
+def decimal_marks(texts: dict[str, pa.Array], context: Context) -> dict[str, DecimalMark]:
+    """Return each column's decimal mark.
+
+    A column's own cells decide. If they are all ambiguous, like 1,234, the rest of the file decides.
+    """
     with_commas = {name for name, text in texts.items() if pc.any(pc.match_substring(text, ",")).as_py()}
     if given := context.options.decimal:
         # A workbook's real numbers arrive with a point, whichever mark the spreadsheet shows.
@@ -40,26 +43,27 @@ def decimal_marks(texts: dict[str, pa.Array], context: Context) -> dict[str, Mar
     return marks
 
 
-def with_point(column: pa.Array, mark: Mark | None) -> pa.Array:
+def with_point(column: pa.Array, mark: DecimalMark | None) -> pa.Array:
+    """Rewrite numbers with a decimal point and no thousands separator. A number with the other mark becomes null."""
     if mark is None:
         return column
-    other: Mark = "," if mark == "." else "."
+    other: DecimalMark = "," if mark == "." else "."
     if pc.any(pc.match_substring(column, other)).as_py():
         column = pc.replace_substring(pc.if_else(_shows_decimal(column, other), None, column), other, "")
     return pc.replace_substring(column, ",", ".") if mark == "," else column
 
 
-def _shows_decimal(text: pa.Array, mark: Mark) -> Mask:
-    """The cells that make sense only if `mark` is the decimal mark."""
+def _shows_decimal(text: pa.Array, mark: DecimalMark) -> Mask:
+    """Return which cells make sense only if `mark` is the decimal mark."""
     point, group = re.escape(mark), re.escape("," if mark == "." else ".")
     grouped = rf"[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}}"
     pattern = rf"^[-+]?((\d*|{grouped}){point}\d+([eE][-+]?\d+)?|[1-9]\d{{0,2}}({group}\d{{2,3}})+{group}\d{{3}})$"
     return matches(text, pattern) & ~matches(text, EITHER_MARK)
 
 
-def _own_mark(name: str, text: pa.Array) -> Mark | None:
+def _own_mark(name: str, text: pa.Array) -> DecimalMark | None:
     if matches(text, r"^[-+]?0\d+,").any():
-        return None  # Padded with zeros: fields packed into one cell.
+        return None  # Leading zeros suggest several fields that are packed into one cell.
     points, commas = _shows_decimal(text, "."), _shows_decimal(text, ",")
     if points.any() and commas.any():
         examples = quoted(text.filter(shown)[0].as_py() for shown in (points, commas))
@@ -71,8 +75,8 @@ def _own_mark(name: str, text: pa.Array) -> Mark | None:
     return "." if points.any() else "," if commas.any() else None
 
 
-def _likely_mark(name: str, text: pa.Array, example: str, usual: Mark | None, context: Context) -> Mark:
-    written: Mark = "." if "." in example else ","
+def _likely_mark(name: str, text: pa.Array, example: str, usual: DecimalMark | None, context: Context) -> DecimalMark:
+    written: DecimalMark = "." if "." in example else ","
     separator = context.decided.get("separator")
     if written == "." and (separator is None or "sheet" in context.decided):
         return "."
@@ -87,7 +91,7 @@ def _likely_mark(name: str, text: pa.Array, example: str, usual: Mark | None, co
         raise _ambiguous(example, name)
     if known := usual or (is_like_first and first.decimal):
         return known
-    # Beside 987, which has no mark, 1,234 is over a thousand. Beside 100, 99,125 need not be.
+    # If the column also has 987, then 1,234 is over a thousand. But 100 does not show that 99,125 is.
     spans_a_thousand = matches(text, r"^[-+]?[1-9]\d\d$").any() and matches(text, r"^[-+]?\d[.,]\d{3}$").any()
     if spans_a_thousand and not matches(text, r"^[-+]?\d{4,}$").any():
         return "," if written == "." else "."

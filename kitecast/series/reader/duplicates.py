@@ -1,4 +1,4 @@
-"""Rows that share a time."""
+"""Merging of rows that have the same time."""
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,14 @@ from kitecast.text import quoted
 from kitecast.types import Ints, Times
 
 FEW_CONFLICTS = 5
-"""Losing more rows than these, and more than one for every five times, means that the file is being read wrongly."""
+"""A file is taken to be misread if merging loses more rows than this, and more than one for every five times."""
 
 
 def merge_duplicates(rows: Readings, distances: Ints, context: Context) -> Readings:
-    """Sorted, with one row a key. Of different values, the one stamped nearest to its step wins, then the last."""
+    """Return the rows sorted, with one row for each key.
+
+    Among conflicting values, the one whose timestamp is nearest to its step is kept, and among those the last.
+    """
     ranks = key_ranks(rows.frame[rows.keys])
     if (np.diff(ranks) > 0).all():
         return rows
@@ -66,6 +69,6 @@ def _report_conflicts(
 
 
 def _are_at_clock_changes(times: Times) -> bool:
-    """Clocks go back early on a Sunday, in the autumn of either hemisphere."""
+    """Return whether all times are early on an autumn Sunday of either hemisphere, when clocks go back."""
     when = pd.DatetimeIndex(times)
     return bool(((when.day_of_week == 6) & (when.hour <= 3) & when.month.isin([3, 4, 9, 10, 11])).all())

@@ -1,4 +1,4 @@
-"""Tables that spread one quantity across many columns: by time of day, by month or by series."""
+"""Reshaping of tables that spread one quantity across many columns: by time of day, by month or by series."""
 
 import re
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ SERIES_WORDS = re.compile(r"\b(series|id|zone|station|site|name|region|area|mete
 
 
 def unfold_times(cells: Cells, context: Context) -> Cells:
-    """A row for each time, from a row for each day or year. Any other table is returned as it is."""
+    """Turn a table with a row for each day or year into one with a row for each time. Other tables are unchanged."""
     layout = context.options.layout
     if layout in (None, "days") and not context.options.series_columns:
         if found := _times_of_day(list(cells.columns), is_certain=layout == "days"):
@@ -45,7 +45,7 @@ def unfold_times(cells: Cells, context: Context) -> Cells:
 
 
 def unfold_series(cells: Cells, time_columns: Sequence[str], context: Context) -> Cells:
-    """A row for each series and time, from a column for each series."""
+    """Turn a table with a column for each series into one with a row for each series and time."""
     names = context.options.series_columns
     if not (names or context.options.layout == "wide") or (context.dataset and SERIES in cells.columns):
         return cells
@@ -60,7 +60,7 @@ def unfold_series(cells: Cells, time_columns: Sequence[str], context: Context) -
 
 
 def find_series_column(cells: Cells, wall: Times, context: Context) -> str | None:
-    """The column that tells apart the rows that share a time."""
+    """Return the column of series ids, which tells apart rows that have the same time."""
     if named := context.decided.get("series_column") or (SERIES in cells.columns and context.dataset and SERIES):
         return str(named)
     if named := context.options.series_column:
@@ -98,12 +98,12 @@ def _separating_column(cells: Cells, wall: Times) -> str | None:
 
 
 def _counts_time(cells: Cells, name: str) -> bool:
-    """Hours in a spelling that was not recognised also tell a day's rows apart, but they are no series."""
+    """Return whether a column holds hours in an unknown spelling. They tell rows apart, but are not series ids."""
     return part_named(name) in ("hour", "period") and all(re.search(r"\d", cell) for cell in cells.sample(name))
 
 
 def _times_of_day(names: list[str], is_certain: bool) -> tuple[str, dict[str, str]] | None:
-    """A name for the column of times, and each column's time."""
+    """If the column names are times of day, return a name for a column of those times, and each column's time."""
     fewest = 2 if is_certain else min(PERIODS_A_DAY) - 1
     clocks = {name: found[1] for name in names if (found := CLOCK_LABEL.fullmatch(name))}
     if len(clocks) >= min(fewest, 4):
@@ -122,7 +122,7 @@ def _times_of_day(names: list[str], is_certain: bool) -> tuple[str, dict[str, st
 
 
 def _stack(cells: Cells, label: str, labels: dict[str, str]) -> Cells:
-    """The columns in `labels` become one column of values, beside a column `label` that says which each came from."""
+    """Stack the columns in `labels` into one column of values, and add a column `label` with each value's origin."""
     kept = cells.without(labels)
     if taken := [name for name in (label, VALUE) if name in kept.columns]:
         raise InputError("bad_layout", f"The name {taken[0]!r} is needed for the unfolded table. `drop` that column.")

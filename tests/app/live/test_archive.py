@@ -136,7 +136,7 @@ def test_the_status_shows_each_kind_of_drift(ready, client):
     ready.append(ROWS[240:].assign(load=ROWS.load * 1.3))
     assert drift() == ["error", "coverage", "inputs"]
     client.delete("/datasets/site")
-    assert "cannot be watched" in ready.get("status")["warnings"][0]
+    assert "cannot be checked for drift" in ready.get("status")["warnings"][0]
 
 
 def test_a_steady_miss_shows_within_days(site):

@@ -30,7 +30,7 @@ YEAR = generated_load()
 
 @pytest.fixture(autouse=True)
 def _drift_is_watched_only_by_the_test(monkeypatch):
-    monkeypatch.setitem(routes.DUTIES, drift.watch, 3600)
+    monkeypatch.setitem(routes.DUTIES, drift.check_models, 3600)
 
 
 @pytest.fixture
@@ -94,7 +94,7 @@ def test_a_level_shift_raises_drift_retrains_and_promotes(client, finish, receiv
             ok(client.post("/predict", json={"model": "town", "issued_at": rows.timestamp[24 * day]}))
             append(day, day + 1)
         client.app.state.archive.flush()
-        drift.watch(client.app.state)
+        drift.check_models(client.app.state)
         return ok(client.get("/schedules/it/runs"))["items"]
 
     def append(start, stop):

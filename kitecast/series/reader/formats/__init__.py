@@ -1,1 +1,1 @@
-"""From the bytes of a file to its cells."""
+"""The readers that turn the bytes of each file format into cells."""

@@ -1,4 +1,4 @@
-"""Opening a file by what it is, whatever its name says: Parquet, Excel, JSON or text."""
+"""Detection of a file's format from its content rather than its name: Parquet, Excel, JSON or text."""
 
 import re
 

@@ -13,27 +13,27 @@ from kitecast.series.vocabulary import is_unit, names_time, part_named
 FIGURE = re.compile(rf"{NUMBER}|^[-+]?\d[\d.,' ]*$")
 YEAR = re.compile(r"(1[89]|2[01])\d\d")
 LEADING_COLUMNS = 40
-"""A time column is looked for among this many."""
-ROWS_JUDGED = 30
+"""The number of leading columns in which the time column is looked for."""
+SAMPLED_ROWS = 30
 
 
 @dataclass(frozen=True)
 class Header:
     line: int
-    """0 where the table has no names."""
+    """The line of the column names, or 0 if the table has none."""
     last_line: int
     """The table's rows follow this line."""
     names: list[str]
     units: list[str]
     row_width: int
     fit: tuple[bool, bool, int]
-    """Greater where the names and rows agree better."""
+    """A score that is greater when the names and the rows agree better."""
     is_dated: Callable[[Sequence[str]], bool]
     title: str = ""
 
 
 def find_header(rows: list[tuple[int, list[str]]], options: ReadOptions) -> Header | None:
-    """Among the first rows of a file, each given with its line. None where they show no table."""
+    """Find the header among a file's first rows, each given with its line number. Return None if there is no table."""
     rows = [(line, cells) for line, cells in rows if any(cells)]
     below = [cells for line, cells in rows if line > (options.header_row or 0) and len(cells) > 1]
     if not (found := _time_column(below, options)):
@@ -45,7 +45,7 @@ def find_header(rows: list[tuple[int, list[str]]], options: ReadOptions) -> Head
 
     dated = [cells for cells in below if is_dated(cells)]
     width = Counter(map(len, dated)).most_common(1)[0][0]
-    used = {column for cells in dated[-ROWS_JUDGED:] for column, cell in enumerate(cells) if cell} - {time}
+    used = {column for cells in dated[-SAMPLED_ROWS:] for column, cell in enumerate(cells) if cell} - {time}
     # A title may have a date too, but seldom with a figure and as many cells as the table's rows.
     starts = [at for at, (_, cells) in enumerate(rows) if is_dated(cells)]
     starts = [at for at in starts if _has_figure(rows[at][1], time)] or starts
@@ -69,8 +69,11 @@ def find_header(rows: list[tuple[int, list[str]]], options: ReadOptions) -> Head
 
 
 def _time_column(rows: list[list[str]], options: ReadOptions) -> tuple[int, Callable[[str], bool]] | None:
-    """The first column to hold dates, or else years, or else numbers that could be dates; and that test."""
-    judged = rows[:: max(1, len(rows) // ROWS_JUDGED)] + rows[-ROWS_JUDGED:]
+    """Return the time column's position, and the test that recognises its cells.
+
+    It is the first column that holds dates, or else years, or else numbers that could be dates.
+    """
+    judged = rows[:: max(1, len(rows) // SAMPLED_ROWS)] + rows[-SAMPLED_ROWS:]
     tests: list[Callable[[str], bool]] = [is_date, lambda cell: bool(YEAR.fullmatch(cell)), is_number_for_date]
     if options.time_format:
         tests.append(lambda cell: any(map(str.isdigit, cell)))
@@ -98,7 +101,7 @@ def _holds_units(cells: Sequence[str], time: int) -> bool:
 
 
 def _rank(cells: Sequence[str], time: int, used: set[int]) -> tuple[bool, bool, bool, bool, int]:
-    """How much a row looks like names for the `used` columns. The first item says whether it could be at all."""
+    """Score how much a row looks like the names of the `used` columns. The first item says whether it can be them."""
     labels = [cells[column] for column in used if column < len(cells) and cells[column]]
     is_time_named = time < len(cells) and names_time(cells[time])
     words = sum(not FIGURE.match(label) and not is_date(label) for label in labels)

@@ -1,4 +1,4 @@
-"""Parquet files."""
+"""The reader of Parquet files."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,7 +20,8 @@ def parquet_cells(data: bytes, context: Context) -> Cells:
         check_unpacked(sum(facts.row_group(group).total_byte_size for group in range(facts.num_row_groups)))
         if nested := [field.name for field in file.schema_arrow if pa.types.is_nested(field.type)]:
             raise InputError("unreadable_file", f"The Parquet columns {quoted(nested)} are nested. Flatten them.")
-        # Text stays a dictionary until it is measured: one long value, repeated, takes no room in the file.
+        # Text stays dictionary-encoded until its size is checked, because a long repeated value takes no room in the
+        # file.
         table = pq.ParquetFile(pa.BufferReader(data), read_dictionary=names).read(use_threads=False)
         check_unpacked(sum(_unpacked_size(chunk) for column in table.columns for chunk in column.chunks))
         cells = typed_cells(names, [column.combine_chunks() for column in table.columns])

@@ -12,7 +12,7 @@ import sys
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 MOST_MEMORY_BYTES = 3 * 2**30
-ROWS_JUDGED = 200
+SAMPLED_ROWS = 200
 
 
 def main(most_cells: int, wanted: str) -> None:
@@ -43,10 +43,10 @@ def _open(book: CalamineWorkbook, name: str) -> CalamineSheet:
 
 
 def _first_with_data(book: CalamineWorkbook, names: list[str]) -> str:
-    """Passes over a cover sheet or notes."""
+    """Return the first sheet that holds data, skipping a cover sheet or notes."""
     if len(names) == 1:
         return names[0]
-    heads = (_open(book, name).to_python(nrows=ROWS_JUDGED) for name in names)
+    heads = (_open(book, name).to_python(nrows=SAMPLED_ROWS) for name in names)
     rows_of_figures = [sum(any(not isinstance(cell, str) for cell in row) for row in head) for head in heads]
     return next(name for name, rows in zip(names, rows_of_figures, strict=True) if 2 * rows >= max(rows_of_figures))
 

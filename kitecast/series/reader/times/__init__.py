@@ -1,1 +1,1 @@
-"""From the cells that give a time to a place on a grid."""
+"""Reading of the cells that give each row's time, and placement of those times on a grid."""

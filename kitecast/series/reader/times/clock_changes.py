@@ -1,4 +1,4 @@
-"""Local stamps in the hour that the clocks repeat."""
+"""Conversion of local timestamps to UTC, including those in the hour that a clock change repeats."""
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from kitecast.types import Ints, Mask, Times
 
 
 def localize_stamps(stamps: Stamps, series: Ints, lag: np.timedelta64, zone: str, context: Context) -> Times:
-    """The UTC starts of intervals that are stamped `lag` later. NaT at a time that the clocks skip."""
+    """Return the UTC start of each interval, whose timestamp is `lag` later. A time that the clocks skip gives NaT."""
     wall = stamps.wall
     times = _in_order(wall - lag, series, zone)
     if lag:
@@ -31,7 +31,10 @@ def _in_order(wall: Times, series: Ints, zone: str) -> Times:
 
 
 def _is_second_pass(wall: Times, series: Ints, repeated: Ints) -> Mask:
-    """For the `repeated` rows. Either pass through the hour may lack stamps, or be over before the file begins."""
+    """Return which of the `repeated` rows belong to the second pass through the repeated hour.
+
+    Either pass may lack rows, or may be over before the file begins.
+    """
     rows = pd.DataFrame({"wall": wall, "series": series})
     hours = rows.iloc[repeated].join(rows.groupby("series")["wall"].agg(["min", "max"]), on="series")
     each_hour = [hours["series"], hours["wall"].dt.year]
@@ -43,7 +46,10 @@ def _is_second_pass(wall: Times, series: Ints, repeated: Ints) -> Mask:
 
 
 def _report_order(wall: Times, times: Times, series: Ints, context: Context) -> None:
-    """A spreadsheet that sorts by the clock leaves equal stamps as they were, so the order may not be that of time."""
+    """Warn of a repeated hour in a file that runs newest first.
+
+    A spreadsheet that sorts by local time leaves equal timestamps as they were, so their order may be wrong.
+    """
     rows = pd.DataFrame({"wall": wall, "series": series, "time": times}).drop_duplicates()
     if (twice := rows.loc[rows.duplicated(["wall", "series"]), "wall"]).size:
         context.report(

@@ -1,4 +1,4 @@
-"""Which columns give a row's time."""
+"""Detection of the columns that give each row's time."""
 
 import re
 from collections.abc import Callable
@@ -26,7 +26,7 @@ from kitecast.series.vocabulary import (
 from kitecast.text import quoted
 
 Roles = dict[str, str]
-"""Column names by what they give: `stamp`, `clock`, `zone` or one of `vocabulary.PARTS`."""
+"""The name of the column that plays each role: `stamp`, `clock`, `zone` or one of `vocabulary.PARTS`."""
 
 CLOCK_CELL = re.compile(r"\d\d?(:\d\d|[时時点]|h\d\d|\s*[ap]m\b|\s-\s\d\d?$).*", re.IGNORECASE)
 SMALL_NUMBER = re.compile(r"\d{1,4}(\.0+|00)?|0\.\d+|\d\d?\.[0-5][05]|\d(\.\d+)?[eE]\+0?[0-3]")
@@ -38,7 +38,7 @@ MOST_ODD_CELLS = 0.6
 
 
 def join_am_pm(cells: Cells) -> Cells:
-    """A column of AM and PM is part of the time in the column before it."""
+    """Join a column of AM and PM to the column of times before it."""
     for time, half in pairwise(cells.columns):
         if names_time(time) and _mostly(cells, half, lambda cell: cell.upper() in ("AM", "PM")):
             joined = pc.binary_join_element_wise(cells.text(time), cells.text(half).fill_null(""), " ")
@@ -60,7 +60,7 @@ def find_time_columns(cells: Cells, context: Context) -> Roles:
 
 
 def spare_time_columns(cells: Cells, context: Context) -> list[str]:
-    """Other columns of dates or times, such as an interval's end. They are no use as values or as categories."""
+    """Return the other columns of dates or times, such as an interval's end, which are of no use as values."""
     wanted = (context.options.text_columns or []) + (context.options.number_columns or [])
     names = [name for name in cells.columns if name not in wanted and not context.is_stored(name)]
     return [
@@ -115,7 +115,7 @@ def _discover(cells: Cells, context: Context) -> Roles:
 
 
 def _divides_hours(cells: Cells, hour: str, period: str) -> bool:
-    """Every hour has all the intervals, whereas a tariff's period belongs to some hours only."""
+    """Return whether the periods subdivide the hours. If so, every hour has all of them, unlike a tariff's periods."""
     pairs = pd.DataFrame({name: to_floats(cells.columns[name]) for name in (hour, period)}).dropna().drop_duplicates()
     return bool(pairs[period].max() > 1 and len(pairs) == pairs[hour].nunique() * pairs[period].max())
 
@@ -145,7 +145,10 @@ def _best_stamp_column(cells: Cells, context: Context, allow_numbers: bool) -> s
 
 
 def _needs_time_of_day(cells: Cells, roles: Roles, within_day: str, context: Context) -> bool:
-    """Not where stamps have their own, and not in a daily table, where a time is that of a peak or a gust."""
+    """Return whether a separate column gives the rows' time of day.
+
+    It does not if the timestamps have their own, or in a daily table, where a time is that of a peak or a gust.
+    """
     if "stamp" in roles and _mostly(
         cells, roles["stamp"], lambda cell: re.search(r"[T\s]\d*[1-9]\d*:|:\d*[1-9]", cell[:19])
     ):

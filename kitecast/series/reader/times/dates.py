@@ -1,4 +1,4 @@
-"""Dates as people spell them."""
+"""Parsing of dates in the many ways that people write them."""
 
 import re
 from collections.abc import Sequence
@@ -17,19 +17,19 @@ _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?"
 _PART = r"(?:\d{1,4}(?:st|nd|rd|th)?|[a-zäéû]{3,10})"
 _MARK = r"[-/.,\s年月]{1,3}"
 DATE = rf"{_WEEKDAY}(?:\d{{6,8}}|\d\d?[a-z]{{3}}\d{{2,4}}|\d{{4}}m\d\d?|{_PART}{_MARK}{_PART}(?:{_MARK}{_PART})?)"
-"""Finds the date at the start of a stamp, both for `re` and for Arrow."""
+"""The pattern of the date at the start of a timestamp. It works both in `re` and in Arrow."""
 
 STAMP = re.compile(rf"({DATE})(?:[日月.]?|\.0|[日T\s_,:/].*|\d{{2,6}}Z?|[-+Z~].*)", re.IGNORECASE)
 ISO = re.compile(r"\d{4}-\d\d-\d\d")
 MONTH_AND_NUMBER = re.compile(r"\d\d\W+[^\W\d]+|[^\W\d]+\W+\d\d")
 COMPACT_YEARS = range(1800, 2200)
 NUMBER_FOR_DATE = re.compile(r"[1-7]\d{4}([.,]\d+)?|(19|20)\d\d(\.?\d\d|\d{3})|\d{9,10}(\.\d+)?|\d{12,13}")
-"""An Excel serial, YYYYMM, YYYYDDD, or seconds or milliseconds since 1970."""
+"""The pattern of an Excel serial date, YYYYMM, YYYYDDD, or seconds or milliseconds since 1970."""
 ORDERS: tuple[DateOrder, ...] = get_args(DateOrder)
 
 
 def is_date(text: str) -> bool:
-    """Whether a cell can only be a date, with or without a time."""
+    """Return whether a cell can only be a date, with or without a time."""
     if len(text) > 100 or not (stamp := STAMP.fullmatch(text)) or re.fullmatch(r"\d{1,7}([.,]\d*)?", text):
         return False
     return any(_read(stamp[1], order) for order in ORDERS)
@@ -40,7 +40,7 @@ def is_number_for_date(text: str) -> bool:
 
 
 def read_dates(texts: Sequence[str], column: str, context: Context) -> Times:
-    """The distinct dates of one column, all read in the same order of day, month and year. NaT for a non-date."""
+    """Parse a column's distinct dates, all with the same order of day, month and year. A non-date gives NaT."""
     if all(ISO.fullmatch(text) or not text for text in texts):
         return _read_all(texts, "ymd")
     _check_years(texts, column)
@@ -49,14 +49,14 @@ def read_dates(texts: Sequence[str], column: str, context: Context) -> Times:
     readings = {order: _read_all(texts, order) for order in ORDERS}
     fewest_failures = min(np.isnat(dates).sum() for dates in readings.values())
     fitting = {order: dates for order, dates in readings.items() if np.isnat(dates).sum() == fewest_failures}
-    order = _settle(fitting, texts, column, context)
+    order = _choose_order(fitting, texts, column, context)
     if not np.array_equal(readings["dmy"], readings["mdy"], equal_nan=True):
         context.decide(date_order=order)
     return readings[order]
 
 
 def _check_years(texts: Sequence[str], column: str) -> None:
-    """`Mar-13` is a spreadsheet's March 2013, but not if `Mar-14` comes next."""
+    """Refuse dates that lack a year. `Mar-13` is a spreadsheet's March 2013, but not if `Mar-14` comes next."""
     short = [text for text in texts if MONTH_AND_NUMBER.fullmatch(text)]
     months = [re.sub(r"\d", "", text) for text in short]
     if 2 * sum(map(str.__eq__, months, months[1:])) >= len(months) > 1:
@@ -67,7 +67,7 @@ def _check_years(texts: Sequence[str], column: str) -> None:
         )
 
 
-def _settle(readings: dict[DateOrder, Times], texts: Sequence[str], column: str, context: Context) -> DateOrder:
+def _choose_order(readings: dict[DateOrder, Times], texts: Sequence[str], column: str, context: Context) -> DateOrder:
     if (usual := context.precedent.date_order) and usual in readings:
         return usual
     # With two-digit years, days taken for years also make dates, but scattered over decades.
@@ -132,6 +132,6 @@ def _month(numbers: list[str], month: int | None) -> date | None:
 
 
 def _year(digits: str) -> int:
-    """Two digits mean the hundred years that end a decade from now."""
+    """Return the full year. Two digits stand for a year in the century that ends ten years from now."""
     latest = date.today().year + 10
     return int(digits) if len(digits) == 4 else latest - (latest - int(digits)) % 100

@@ -1,4 +1,7 @@
-"""Zones that a file mentions beside stamps that have no offset. They settle nothing, but may cast doubt."""
+"""Checks of the time zones that a file mentions when its timestamps have no UTC offset.
+
+Such a mention never sets the zone, but the file is refused if the mention conflicts with the zone that is assumed.
+"""
 
 import re
 from datetime import datetime
@@ -19,7 +22,7 @@ IN_ENGLISH = {"MEZ": "CET", "MESZ": "CEST"}
 
 
 def check_title(title: str, context: Context) -> None:
-    """UTC in the lines above a table may or may not be about its stamps, and a wrong guess shifts every row."""
+    """Refuse a file whose title mentions UTC. That may or may not apply to the rows, and a wrong guess shifts them."""
     zone = site_zone(context)
     if zone in (None, "UTC", "GMT", "Etc/UTC") or context.options.file_timezone or "local" in words_of(title).split():
         return
@@ -32,7 +35,10 @@ def check_title(title: str, context: Context) -> None:
 
 
 def check_heading(heading: str, wall: Times, utc: Times, zone: str, context: Context) -> None:
-    """Publishers write PST both for the local clock and for standard time all year. `wall` was read as the first."""
+    """Refuse a time column whose heading names a zone that its timestamps may not follow.
+
+    Publishers write PST both for the local clock and for standard time all year. `wall` was read as the local clock.
+    """
     named = [IN_ENGLISH.get(word, word) for word in re.findall(r"\b[A-Z]{3,4}\b", heading) if word in ABBREVIATIONS]
     placed = ~np.isnat(utc)
     if not named or context.options.file_timezone or not placed.any():
@@ -57,7 +63,7 @@ def check_heading(heading: str, wall: Times, utc: Times, zone: str, context: Con
 
 
 def _abbreviations(zone: str, year: int) -> dict[str, float]:
-    """What a zone's time is called, each with its UTC offset in seconds."""
+    """Return the abbreviations of a zone's time, each with its UTC offset in seconds."""
     seasons = [datetime(year, month, 1, tzinfo=ZoneInfo(zone)) for month in (1, 7)]
     own = {str(day.tzname()): float(utc_offset(int(day.timestamp()), ZoneInfo(zone))) for day in seasons}
     standard = min(own.values())

@@ -1,4 +1,4 @@
-"""Times of day given as a number: the hour, or the settlement period."""
+"""Parsing of times of day that are given as a number: the hour, or the settlement period."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from kitecast.errors import InputError
 from kitecast.series.grid import DAY_S, Step
 from kitecast.series.options import TimeNumbers
 from kitecast.series.reader.context import Context
-from kitecast.series.reader.times.stamps import Clocks, without_offsets
+from kitecast.series.reader.times.stamps import TimesOfDay, without_offsets
 from kitecast.series.reader.times.zones import localize, written_zone
 from kitecast.types import Floats, Times
 
@@ -14,7 +14,7 @@ PERIODS_A_DAY = (24, 48, 96, 144, 288, 1440)
 TO_HHMM = {"hhmm": 1, "hhmmss": 0.01, "hh.mm": 100}
 
 
-def read_numbered(days: Times, numbers: Floats, column: str, context: Context, *, are_periods: bool) -> Clocks:
+def read_numbered(days: Times, numbers: Floats, column: str, context: Context, *, are_periods: bool) -> TimesOfDay:
     # A few appended rows cannot show whether 15 is an hour, a period or 00:15.
     usual = context.precedent.time_numbers if column in (context.precedent.time_columns or ()) else None
     numbers = np.where(numbers >= 0, numbers, np.nan)
@@ -31,20 +31,20 @@ def read_numbered(days: Times, numbers: Floats, column: str, context: Context, *
     if style == "hours":
         numbers = np.where(numbers <= 25, numbers, np.nan)
         offsets = _offsets_for_counting(days, numbers, 3600, column, context, counts_by_default=False)
-        return Clocks(numbers * 3600, offsets)
+        return TimesOfDay(numbers * 3600, offsets)
     numbers = numbers + (style == "periods_from_0")
     numbers = np.where((numbers % 1 == 0) & (numbers >= 1), numbers, np.nan)
     length = _period_length(float(np.nanmax(numbers, initial=0)), column, context)
     offsets = _offsets_for_counting(days, numbers, length, column, context, counts_by_default=True)
-    return Clocks((numbers - 1) * length, offsets, are_intervals=True)
+    return TimesOfDay((numbers - 1) * length, offsets, are_intervals=True)
 
 
-def within_hours(hours: Clocks, numbers: Floats, column: str, context: Context) -> Clocks:
-    """The intervals that `numbers` count from 1 within each of the `hours`."""
+def within_hours(hours: TimesOfDay, numbers: Floats, column: str, context: Context) -> TimesOfDay:
+    """Return the times of the intervals that `numbers` count from 1 within each of the `hours`."""
     length = _period_length(24 * float(np.nanmax(numbers, initial=1)), column, context)
     starts = hours.seconds - 3600 * (context.decided["time_numbers"] == "hours")
     fits = (numbers % 1 == 0) & (numbers >= 1) & (numbers * length <= 3600)
-    return Clocks(np.where(fits, starts + (numbers - 1) * length, np.nan), hours.offsets, are_intervals=True)
+    return TimesOfDay(np.where(fits, starts + (numbers - 1) * length, np.nan), hours.offsets, are_intervals=True)
 
 
 def _style(numbers: Floats, are_periods: bool) -> TimeNumbers:
@@ -77,9 +77,10 @@ def _period_length(highest: float, column: str, context: Context) -> int:
 def _offsets_for_counting(
     days: Times, numbers: Floats, length: int, column: str, context: Context, *, counts_by_default: bool
 ) -> Floats:
-    """On a day whose periods count the time since midnight, they all keep midnight's UTC offset. NaN on other days.
+    """Return midnight's UTC offset for each row of a day whose periods count the time elapsed since midnight.
 
-    The alternative is that they name the time on the clock, which a day with the usual number of them shows.
+    The rows of other days get NaN. On those days the periods name the time on the clock, which a day of a clock change
+    shows by having the usual number of periods.
     """
     known = ~np.isnan(numbers)
     dates, of_row = np.unique(days[known], return_inverse=True)

@@ -1,4 +1,4 @@
-"""From stamps as written to the starts of intervals on a grid."""
+"""Conversion of timestamps as they are written to the starts of intervals on a grid."""
 
 from dataclasses import dataclass
 
@@ -20,7 +20,7 @@ from kitecast.types import Ints, Mask, Times
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """What placing a stamp needs to know of its row."""
+    """The timestamps of the rows, with the facts about each row that placing them needs."""
 
     stamps: Stamps
     series: Ints
@@ -28,7 +28,7 @@ class Rows:
 
 
 def place(rows: Rows, context: Context) -> tuple[Grid, Times]:
-    """NaT for an empty row at a time that the clocks skip."""
+    """Return the grid and each row's time on it. An empty row at a time that the clocks skip gets NaT."""
     wall, offsets = rows.stamps.wall, rows.stamps.clocks.offsets
     as_utc = wall - np.nan_to_num(offsets).astype("m8[s]")
     has_offset = ~np.isnan(offsets)
@@ -72,7 +72,10 @@ def place(rows: Rows, context: Context) -> tuple[Grid, Times]:
 
 
 def _check_zone_is_known(zone: str, context: Context) -> None:
-    """A spreadsheet drops the offsets of stamps, and a later file may lack the line that said UTC."""
+    """Refuse timestamps without a zone if the dataset's first file had a zone of its own.
+
+    A spreadsheet drops UTC offsets, and a later file may lack the line that said UTC.
+    """
     if (first := context.precedent.file_timezone) and not context.options.file_timezone:
         raise InputError(
             "timezone_needed",
@@ -85,9 +88,11 @@ def _are_ends(stamps: Stamps, step: Step, context: Context) -> bool:
     if stamps.clocks.are_intervals:
         return False
     side = context.options.stamps
-    if not side and stamps.end_sign:
+    if not side and stamps.end_evidence:
         side = "end"
-        context.report("stamps_end", f"Stamps were read as the ends of their intervals, because of {stamps.end_sign}.")
+        context.report(
+            "stamps_end", f"Stamps were read as the ends of their intervals, because of {stamps.end_evidence}."
+        )
     if context.decided["time_columns"] == context.precedent.time_columns:
         side = side or context.precedent.stamps
     if context.dataset and context.options.stamps == "end":
@@ -102,7 +107,7 @@ def _are_ends(stamps: Stamps, step: Step, context: Context) -> bool:
 
 
 def _as_wall_clock(starts: Times, skipped: Mask, rows: Rows, grid: Grid, context: Context) -> tuple[Grid, Times]:
-    """A file with values in the hour that the clocks skip, and no hour twice, takes no notice of clock changes."""
+    """Keep wall-clock time for a file that ignores clock changes: it fills the skipped hour and repeats no hour."""
     stamp = rows.stamps.wall[skipped][0]
     has_repeats = pd.DataFrame({"start": starts, "series": rows.series}).duplicated().any()
     if (

@@ -1,4 +1,4 @@
-"""What the time columns of a row say together."""
+"""Combination of a row's time columns into one timestamp."""
 
 from dataclasses import replace
 
@@ -11,11 +11,11 @@ from kitecast.series.reader.times.columns import WITHIN_DAY, Roles
 from kitecast.series.reader.times.named_zones import check_title
 from kitecast.series.reader.times.periods import read_numbered, within_hours
 from kitecast.series.reader.times.stamps import (
-    Clocks,
     Stamps,
+    TimesOfDay,
     offset_seconds,
-    read_clocks,
     read_stamps,
+    read_times_of_day,
     without_offsets,
     zone_offsets,
 )
@@ -45,17 +45,20 @@ def read_times(cells: Cells, roles: Roles, context: Context) -> Stamps:
     has_clock = within_day or (clocks.seconds > 0).any()
     if has_clock and np.isnan(clocks.offsets).all():
         check_title(cells.title, context)
-    end_sign = "the time 24:00" if (clocks.seconds >= DAY_S).any() else None
+    end_evidence = "the time 24:00" if (clocks.seconds >= DAY_S).any() else None
     if not clocks.are_intervals and _midnight_closes_days(stamps):
         clocks = replace(clocks, seconds=np.where(clocks.seconds == 0, DAY_S, clocks.seconds))
-        end_sign = "00:00 as the last time of each date"
+        end_evidence = "00:00 as the last time of each date"
     if has_clock and (ending := [name for name in names if names_end(name)]):
-        end_sign = f"the name {ending[0]!r}"
-    return Stamps(stamps.days, clocks, end_sign, heading)
+        end_evidence = f"the name {ending[0]!r}"
+    return Stamps(stamps.days, clocks, end_evidence, heading)
 
 
 def _midnight_closes_days(stamps: Stamps) -> bool:
-    """Whether 00:00 stands beside 22:00 and 23:00 of its own date, not 01:00 and 02:00: a spreadsheet's 24:00."""
+    """Return whether 00:00 is a spreadsheet's 24:00.
+
+    It is if its neighbours are 22:00 and 23:00 of the same date, rather than 01:00 and 02:00.
+    """
     wall = stamps.wall
     seconds = wall[~np.isnat(wall)].astype(np.int64)
     seconds = seconds[np.diff(seconds, prepend=seconds[:1] - 1) != 0]  # A long file repeats each stamp.
@@ -88,10 +91,10 @@ def _days_from_parts(cells: Cells, roles: Roles) -> Times:
     return np.where(days.astype(whole.dtype) == whole, days, np.datetime64("NaT", "D"))
 
 
-def _time_of_day(cells: Cells, roles: Roles, role: str, days: Times, context: Context) -> Clocks:
+def _time_of_day(cells: Cells, roles: Roles, role: str, days: Times, context: Context) -> TimesOfDay:
     name = roles[role]
     if role == "clock":
-        return read_clocks(cells.text(name))
+        return read_times_of_day(cells.text(name))
     if role == "hour" and "minute" in roles:
         seconds = _whole_numbers(cells, name, 0, 24) * 3600 + _whole_numbers(cells, roles["minute"], 0, 60) * 60
         return without_offsets(np.where(seconds <= DAY_S, seconds, np.nan))
@@ -103,7 +106,7 @@ def _time_of_day(cells: Cells, roles: Roles, role: str, days: Times, context: Co
 
 
 def _offsets(written: Floats, cells: Cells, roles: Roles, heading: str, context: Context) -> Floats:
-    """A stamp's own offset, or else the one that a zone column or the heading gives."""
+    """Return each timestamp's own UTC offset, or else the one that a zone column or the heading gives."""
     if context.options.file_timezone:
         return written
     if "zone" in roles:

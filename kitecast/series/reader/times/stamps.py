@@ -1,4 +1,4 @@
-"""Reading a column of stamps or of times of day. Each distinct date and each distinct clock time is parsed once."""
+"""Parsing of a column of timestamps or of times of day. Each distinct date and each distinct time is parsed once."""
 
 import re
 from collections.abc import Sequence
@@ -34,42 +34,42 @@ EXCEL_EPOCH_DAYS = 25_569
 
 
 @dataclass(frozen=True, eq=False)
-class Clocks:
+class TimesOfDay:
     seconds: Floats
-    """Since midnight. NaN where a cell is not a time."""
+    """The seconds since midnight, or NaN where a cell is not a time."""
     offsets: Floats
-    """From UTC, in seconds. NaN where none is written."""
+    """The UTC offsets in seconds, or NaN where none is written."""
     are_intervals: bool = False
-    """They give both ends of an interval, of which this is the start."""
+    """Whether the cells give both ends of an interval. If so, `seconds` is its start."""
     are_absent: bool = False
-    """The stamps are plain dates."""
+    """Whether the timestamps are plain dates, with no time of day."""
 
-    def take(self, rows: Ints) -> "Clocks":
+    def take(self, rows: Ints) -> "TimesOfDay":
         return replace(self, seconds=self.seconds[rows], offsets=self.offsets[rows])
 
 
 @dataclass(frozen=True, eq=False)
 class Stamps:
     days: Times
-    clocks: Clocks
-    end_sign: str | None = None
-    """What shows that they name the ends of their intervals."""
+    clocks: TimesOfDay
+    end_evidence: str | None = None
+    """The evidence that the timestamps name the ends of their intervals, worded for a message."""
     heading: str = ""
-    """The names and units of their columns."""
+    """The names and units of the time columns."""
     were_newest_first: bool = False
-    """The file has them in the opposite order."""
+    """Whether the file has the rows in the opposite order."""
 
     @property
     def wall(self) -> Times:
-        """As written. NaT where a row has no stamp."""
+        """The wall-clock times as they are written, or NaT where a row has no timestamp."""
         return np.asarray(self.days.astype("M8[s]") + self.clocks.seconds.round().astype("m8[s]"))
 
     def take(self, rows: Ints) -> "Stamps":
         return replace(self, days=self.days[rows], clocks=self.clocks.take(rows))
 
 
-def without_offsets(seconds: Floats) -> Clocks:
-    return Clocks(seconds, np.full(len(seconds), np.nan))
+def without_offsets(seconds: Floats) -> TimesOfDay:
+    return TimesOfDay(seconds, np.full(len(seconds), np.nan))
 
 
 def read_stamps(text: pa.Array, column: str, context: Context) -> Stamps:
@@ -77,22 +77,22 @@ def read_stamps(text: pa.Array, column: str, context: Context) -> Stamps:
         text = _respelled(text, context.options.time_format)
     # A long file repeats each stamp once for every series.
     cells, rows = distinct(text)
-    if stamps := _counted_stamps(cells):
+    if stamps := _numeric_stamps(cells):
         return stamps.take(rows)
     written_dates, rest = _split_after_date(cells)
     dates, date_rows = distinct(written_dates)
     days = read_dates(dates.to_pylist(), column, context)[date_rows]
-    return Stamps(days, read_clocks(rest, blank=0.0)).take(rows)
+    return Stamps(days, read_times_of_day(rest, blank=0.0)).take(rows)
 
 
-def read_clocks(text: pa.Array, blank: float = np.nan) -> Clocks:
-    """`blank` is the seconds of a cell that gives no time."""
+def read_times_of_day(text: pa.Array, blank: float = np.nan) -> TimesOfDay:
+    """Parse times of day. A cell without a time gets `blank` as its seconds since midnight."""
     cells, rows = distinct(text)
-    return _clocks(pc.extract_regex(cells, CLOCK_AND_UNTIL), blank).take(rows)
+    return _parse_times_of_day(pc.extract_regex(cells, CLOCK_AND_UNTIL), blank).take(rows)
 
 
 def offset_seconds(text: str) -> float:
-    """Of `+8`, `-0330` or `+05:30`."""
+    """Return the seconds in a UTC offset such as `+8`, `-0330` or `+05:30`."""
     digits = text[1:].replace(":", "")
     hours, minutes = (digits, "0") if len(digits) < 3 else (digits[:-2], digits[-2:])
     return (-1 if text[0] == "-" else 1) * (int(hours) * 3600 + int(minutes) * 60)
@@ -107,7 +107,7 @@ def zone_offsets(abbreviations: Sequence[str]) -> Floats:
 
 
 def _split_after_date(stamps: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """Cutting by position is many times faster than capturing with a pattern."""
+    """Split timestamps into the date and the rest. Cutting by position, if possible, is far faster than a pattern."""
     if matches(stamps, PADDED_DATE_AND_TIME).all():
         cut = PADDED_DATE_LENGTH
         return pc.utf8_slice_codeunits(stamps, 0, cut), pc.utf8_slice_codeunits(stamps, cut)
@@ -124,8 +124,8 @@ def _respelled(text: pa.Array, time_format: str) -> pa.Array:
     return pa.array(times).cast(pa.string())
 
 
-def _counted_stamps(text: pa.Array) -> Stamps | None:
-    """Excel's days since 1900, or Unix time. None unless that is what the column holds."""
+def _numeric_stamps(text: pa.Array) -> Stamps | None:
+    """Parse a column of Excel's days since 1900 or of Unix times. Return None if it holds neither."""
     typical = np.median(np.nan_to_num(to_floats(text[:100]))) if len(text) else 0
     is_excel = 10_000 <= typical < 80_000
     # Larger numbers are compact stamps, such as 2025070614.
@@ -137,10 +137,10 @@ def _counted_stamps(text: pa.Array) -> Stamps | None:
     seconds = numbers / per_second if per_second else ((numbers - EXCEL_EPOCH_DAYS) * 8640).round() * 10
     days, clock = np.divmod(np.where(abs(seconds) < 1e11, seconds, np.nan), DAY_S)
     offsets = np.full(len(text), np.nan if is_excel else 0.0)
-    return Stamps(np.datetime64(0, "D") + days.astype("m8[D]"), Clocks(clock, offsets))
+    return Stamps(np.datetime64(0, "D") + days.astype("m8[D]"), TimesOfDay(clock, offsets))
 
 
-def _clocks(parts: pa.StructArray, blank: float) -> Clocks:
+def _parse_times_of_day(parts: pa.StructArray, blank: float) -> TimesOfDay:
     cells, rows = distinct(pc.struct_field(parts, "clock"))
     texts = cells.to_pylist()
     found = [CLOCK.fullmatch(text) if len(text) < 60 else None for text in texts]
@@ -148,10 +148,10 @@ def _clocks(parts: pa.StructArray, blank: float) -> Clocks:
     written = np.array([offset_seconds(clock["offset"]) if clock and clock["offset"] else np.nan for clock in found])
     named = zone_offsets([(clock and clock["zone"]) or "" for clock in found])
     if _are_dashed_intervals(texts, seconds, written, alone=np.isnan(blank)):
-        return Clocks(seconds, named, are_intervals=True).take(rows)
+        return TimesOfDay(seconds, named, are_intervals=True).take(rows)
     seconds[abs(written) > LARGEST_OFFSET_S] = np.nan
     has_ends = pc.any(pc.not_equal(pc.struct_field(parts, "until"), "")).as_py()
-    return Clocks(seconds, np.where(np.isnan(written), named, written), bool(has_ends), not any(texts)).take(rows)
+    return TimesOfDay(seconds, np.where(np.isnan(written), named, written), bool(has_ends), not any(texts)).take(rows)
 
 
 def _seconds(clock: re.Match[str], blank: float) -> float:
@@ -165,7 +165,7 @@ def _seconds(clock: re.Match[str], blank: float) -> float:
 
 
 def _are_dashed_intervals(texts: list[str], seconds: Floats, written: Floats, alone: bool) -> bool:
-    """`04:00-05:00` may end in a UTC offset, but not if that moves in step with the clock."""
+    """Return whether cells such as `04:00-05:00` are intervals. The `-05:00` is no UTC offset if it moves with time."""
     dashed = ~np.isnan(written + seconds)
     lengths = np.unique((-written[dashed] - seconds[dashed]) % DAY_S)
     is_iso = any(text.startswith("T") for text in texts)

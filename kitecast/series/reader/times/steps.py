@@ -1,4 +1,4 @@
-"""The step of a series, and the grid that its stamps belong on."""
+"""Inference of a series' step, and alignment of its timestamps to the grid."""
 
 import numpy as np
 
@@ -10,19 +10,19 @@ from kitecast.types import Ints, Times
 
 USUAL_STEPS_S = 60 * np.array([1, 2, 3, 5, 10, 15, 20, 30, 60, 120, 180, 240, 360, 480, 720, 1440])
 JITTER = 0.1
-"""A stamp within this share of a step from the grid is a logger's clock running late."""
+"""A timestamp within this share of a step from the grid is put down to an inexact logger clock."""
 MONTH_S = YEAR_S // 12
 STRAY_GAP_S = 10 * YEAR_S
 
 
 def distinct_times(times: Times) -> Times:
-    """In order. `np.unique` would hash them, which is slower and holds the GIL."""
+    """Return the distinct times, sorted. `np.unique` would hash them, which is slower and holds the GIL."""
     ordered = np.sort(times[~np.isnat(times)].view(np.int64))
     return ordered[np.diff(ordered, prepend=ordered[:1] - 1) > 0].view(times.dtype)
 
 
 def infer_step(times: Times) -> Step:
-    """The commonest distance between neighbouring times."""
+    """Return the most common distance between neighbouring times."""
     exact, counts = np.unique(np.diff(distinct_times(times)).astype(np.int64), return_counts=True)
     if not exact.size:
         raise InputError("unknown_step", "The file has only one time, which shows no step. Give `step`, such as PT1H.")
@@ -41,13 +41,13 @@ def infer_step(times: Times) -> Step:
 
 
 def snap(times: Times, grid: Grid, context: Context) -> tuple[Times, Ints]:
-    """Each time on the grid, and how far it was from there."""
+    """Return each time moved to the nearest step of the grid, and how far it was moved."""
     unit, size = grid.step.ticks
     counts = times.astype(unit).astype(np.int64)
-    anchor = (
+    phase = (
         int(context.dataset.span[0].astype(unit).astype(np.int64)) if context.dataset else _phase(counts, size, grid)
     )
-    moves = (anchor - counts + size // 2) % size - size // 2
+    moves = (phase - counts + size // 2) % size - size // 2
     moved = np.flatnonzero(moves)
     if moved.size:
         worst = moved[abs(moves[moved]).argmax()]
@@ -64,11 +64,11 @@ def snap(times: Times, grid: Grid, context: Context) -> tuple[Times, Ints]:
 
 
 def stray_time(times: Times, context: Context) -> int | None:
-    """The row of a time so far from the rest that it must be a mistake."""
+    """Return the row of a time that is so far from the others that it must be a mistake, or None."""
     implausible = (times < EARLIEST) | (times >= LATEST)
     if implausible.any():
         return int(implausible.argmax())
-    first, last = context.dataset.span if context.dataset else _bulk(distinct_times(times))
+    first, last = context.dataset.span if context.dataset else _trimmed_range(distinct_times(times))
     for beyond in (times - last, first - times):
         distances = np.sort(beyond[beyond > np.timedelta64(0)])
         if (is_far := np.diff(distances.astype(np.int64), prepend=0) > STRAY_GAP_S).any():
@@ -77,7 +77,7 @@ def stray_time(times: Times, context: Context) -> int | None:
 
 
 def _check_not_finer(times: Times, step: Step) -> None:
-    """Otherwise one of several readings would replace the value of a whole step."""
+    """Refuse rows that are finer than the step, since one of several readings would replace a whole step's value."""
     gaps = np.diff(distinct_times(times)).astype(np.int64)
     if len(gaps) > 1 and np.median(gaps) <= step.mean_seconds / 2:
         raise InputError(
@@ -87,14 +87,17 @@ def _check_not_finer(times: Times, step: Step) -> None:
         )
 
 
-def _bulk(ordered: Times) -> Times:
-    """The span of all but the few times at each end. A real record may pause for decades, but then it goes on."""
+def _trimmed_range(ordered: Times) -> Times:
+    """Return the first and last time, ignoring a few at each end.
+
+    A real record may pause for decades, but then it has more than a few times on each side of the pause.
+    """
     few = min(max(3, len(ordered) // 100), (len(ordered) - 1) // 2)
     return ordered[[few, -1 - few]] if len(ordered) > 2 else ordered[[0, 0]]
 
 
 def _phase(counts: Ints, size: int, grid: Grid) -> int:
-    """Where within a step most stamps fall. Close to the round time means the round time."""
+    """Return the position within a step at which most timestamps fall, or 0 if that is close to the round time."""
     phases, frequencies = np.unique(counts % size, return_counts=True)
     phase = int(phases[frequencies.argmax()])
     is_nearly_round = min(phase, size - phase) <= min(JITTER * size, 300) and not grid.step.is_dated

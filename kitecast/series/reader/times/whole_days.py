@@ -1,4 +1,4 @@
-"""Stamps of data whose step is days or months."""
+"""Placement of timestamps on a grid whose step is days or months."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from kitecast.types import Mask, Times
 
 
 def place_on_dates(stamps: Stamps, grid: Grid, are_ends: bool, context: Context) -> Times:
-    """The first day of each row's interval."""
+    """Return the first day of each row's interval."""
     wall = _on_site_clock(stamps, grid, context)
     unit = "M8[M]" if grid.step.months else "M8[D]"
     distinct = distinct_times(wall)
@@ -27,7 +27,8 @@ def place_on_dates(stamps: Stamps, grid: Grid, are_ends: bool, context: Context)
     elif grid.step.months:
         starts = (wall - 1).astype(unit) - (grid.step.months - 1)
     else:
-        # To the nearest midnight: a day that ends at 23:59 is that date's, and one that ends at 09:00 the one before.
+        # Round to the nearest midnight. A day that ends at 23:59 belongs to that date, and one that ends at 09:00 to
+        # the date before.
         starts = (wall + (DAY_S // 2 - 1)).astype(unit) - grid.step.seconds // DAY_S
     if context.dataset and (within := wall != wall.astype(unit)).any():
         _check_whole_steps(wall, within, starts <= context.dataset.span[1], grid.step, context)
@@ -50,7 +51,10 @@ def _on_site_clock(stamps: Stamps, grid: Grid, context: Context) -> Times:
 
 
 def _check_whole_steps(wall: Times, within: Mask, is_stored: Mask, step: Step, context: Context) -> None:
-    """A stamp `within` a day or month may be one reading of many, which must not replace the value of the whole."""
+    """Check timestamps that lie `within` a day or month.
+
+    Such a row may be one reading of many, and must not replace the value of the whole step.
+    """
     period = "month" if step.months else "day"
     if context.is_exact:
         raise InputError(
@@ -60,10 +64,10 @@ def _check_whole_steps(wall: Times, within: Mask, is_stored: Mask, step: Step, c
         )
     if context.options.step or (len(distinct_times(wall)) > 1 and infer_step(wall) == step):
         return
-    if (at_stake := within & is_stored).any():
+    if (covered := within & is_stored).any():
         raise InputError(
             "off_grid",
-            f"The step is {step}, but {wall[at_stake][0]} lies within a {period} that the dataset already covers. If "
+            f"The step is {step}, but {wall[covered][0]} lies within a {period} that the dataset already covers. If "
             f"the row is for the whole step, give `step={step}`.",
         )
     if step.months:

@@ -1,4 +1,4 @@
-"""From the clock on the wall to UTC."""
+"""Conversion of wall-clock times to UTC, and inference of a time zone from UTC offsets."""
 
 from typing import Literal
 from zoneinfo import ZoneInfo
@@ -19,7 +19,7 @@ LIKELIEST_ZONES = (
 
 
 def written_zone(context: Context) -> str | None:
-    """The zone of a stamp that has no offset."""
+    """Return the zone in which a timestamp without a UTC offset is written."""
     return context.options.file_timezone or site_zone(context)
 
 
@@ -30,7 +30,10 @@ def site_zone(context: Context) -> str | None:
 def localize(
     wall: Times, zone: str, *, summer: Mask | bool = True, skipped: Literal["NaT", "shift_forward"] = "NaT"
 ) -> Times:
-    """`summer` says which of a repeated hour is meant, and `skipped` what becomes of a time that does not exist."""
+    """Convert wall-clock times to UTC.
+
+    `summer` says which pass of a repeated hour is meant, and `skipped` what becomes of a time that does not exist.
+    """
     # Zone rules are consulted one time after another, which is slow, so only the days with a clock change use them.
     of_row, days = pd.factorize(wall.astype(np.int64) // DAY_S)
     zone_info = ZoneInfo(zone)
@@ -47,7 +50,7 @@ def localize(
 
 
 def fixed_zone(offsets: Floats) -> str | None:
-    """The zone without clock changes that has all these offsets, if there is one."""
+    """Return the zone without clock changes that has all these offsets, if there is one."""
     if (offsets != offsets[0]).any() or offsets[0] % 3600:
         return None
     name = f"Etc/GMT{-int(offsets[0]) // 3600:+d}" if offsets[0] else "UTC"
@@ -55,16 +58,16 @@ def fixed_zone(offsets: Floats) -> str | None:
 
 
 def zone_for_offsets(utc: Times, offsets: Floats, context: Context) -> str:
-    """A zone whose clocks show these offsets at these times."""
+    """Return a zone that has these UTC offsets at these times."""
     order = np.argsort(utc, kind="stable")
     seconds, offsets = utc[order].astype(np.int64), offsets[order]
     changes = np.flatnonzero(np.diff(offsets))
     if fixed := fixed_zone(offsets):
         return _assumed(fixed, context)
-    telling = np.concatenate([changes[:200], changes[:200] + 1, np.linspace(0, len(utc) - 1, 50).astype(np.int64)])
+    sample_rows = np.concatenate([changes[:200], changes[:200] + 1, np.linspace(0, len(utc) - 1, 50).astype(np.int64)])
     for name in (*LIKELIEST_ZONES, *sorted(zone_names())):
         zone = ZoneInfo(name)
-        if all(utc_offset(int(seconds[row]), zone) == offsets[row] for row in telling):
+        if all(utc_offset(int(seconds[row]), zone) == offsets[row] for row in sample_rows):
             return _assumed(name, context)
     raise InputError("timezone_needed", "The stamps' UTC offsets fit no one time zone. Give the site's `timezone`.")
 
