@@ -19,7 +19,7 @@ from app.jobs.tables import Job, TaskRow
 from app.live.tables import IssuedForecast
 from app.models import service as models
 from app.models.tables import Alias, Model, ModelVersion, Promotion
-from app.schedules.tables import DriftWatch, Run, Schedule
+from app.schedules.tables import DriftCheck, Run, Schedule
 from app.settings import Settings
 from app.webhooks.tables import Delivery
 from benchmarks.harness import WEATHER, checked, finished, generated, meters, upload
@@ -142,7 +142,7 @@ def _copy_model(session: Session, version: ModelVersion, name: str, number: int)
     copy = _copy(session, version, id=None, name=name, number=number, job_id=job_id)
     session.merge(Alias(name=name, alias=models.PRODUCTION, version_id=copy.id))
     session.add(Promotion(name=name, version=number, cause="manual"))
-    session.add(DriftWatch(version_id=copy.id, dataset_version_id=datasets.find_version(session, copy.dataset).id))
+    session.add(DriftCheck(version_id=copy.id, dataset_version_id=datasets.find_version(session, copy.dataset).id))
     return copy
 
 
