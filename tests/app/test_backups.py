@@ -20,6 +20,7 @@ from app.settings import Settings
 from kitecast.errors import ConflictError, InputError, UnavailableError
 from tests.support.jobs import ok, submit, upload
 from tests.support.tiny_model import contract, model_file, request_for
+from tests.support.versions import NO_SCORES
 
 REQUEST = request_for(contract()) | {"model": "site"}
 
@@ -47,7 +48,14 @@ def test_a_backup_of_a_running_service_restores_all_of_it(either_database, elsew
     file = tmp_path / "backup"
     with migrated(either_database) as database, database.write() as session:
         key = keys.create(session, "me", Scope.ADMIN)
-        origin = {"job_id": 99, "dataset": "site", "dataset_version": 1, "spec": {}, "libraries": {}, "metrics": {}}
+        origin = {
+            "job_id": 99,
+            "dataset": "site",
+            "dataset_version": 1,
+            "spec": {},
+            "libraries": {},
+            "metrics": NO_SCORES,
+        }
         models.add_version(
             session, ModelVersion(name="site", **origin, contract={}, report={}, holdout=b"", onnx=model_file())
         )

@@ -8,7 +8,7 @@ from kitecast.series.gate import Gate
 from kitecast.series.grid import Step
 from tests.support import tiny_model
 from tests.support.jobs import ok
-from tests.support.versions import new_version
+from tests.support.versions import made_up_report, new_version
 
 ZONE = "Australia/Melbourne"
 GATE = Gate(at="09:00", meter_delay="PT3H")
@@ -48,7 +48,10 @@ class Site:
     def model(self, onnx=None, report=None, **fields):
         fields = {"timezone": ZONE, "naive_lag": 24} | fields
         version = new_version(onnx=onnx or tiny_model.model_file(**fields))
-        version.contract, version.report = tiny_model.contract(**fields).model_dump(mode="json"), report or {}
+        version.contract, version.report = (
+            tiny_model.contract(**fields).model_dump(mode="json"),
+            report or made_up_report(),
+        )
         with self.database.write() as session:
             models.add_version(session, version)
 

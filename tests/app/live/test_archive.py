@@ -13,9 +13,10 @@ from app.live import archive, service
 from app.live.tables import IssuedForecast
 from tests.support.desk import ZONE, Site, rows
 from tests.support.jobs import ok, refusal
+from tests.support.versions import made_up_report
 
 ROWS = rows(last="2025-06-25")
-REPORT = {"overall": {"skill": 0.5}, "by_lead": [{"lead": 1, "mae": 1}, {"lead": 6, "mae": 6}]}
+REPORT = made_up_report({"skill": 0.5}, by_lead=[{"lead": 1, "mae": 1}, {"lead": 6, "mae": 6}])
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from app.schedules.tables import Run, Schedule
 from tests.support.backends import wait_for
 from tests.support.jobs import ok, refusal
 from tests.support.tiny_model import contract, model_file, readings
-from tests.support.versions import new_version
+from tests.support.versions import made_up_report, new_version
 
 TERMS = {"timezone": "Asia/Shanghai", "history_columns": ("load",), "future_columns": ()}
 MORNING = {"action": "forecast", "model": "site", "cron": "0 9 1 1 *", "request": {"horizon": 3}}
@@ -37,7 +37,7 @@ def _site(client, database):
         version.contract = contract(**terms).model_dump(mode="json")
         version.spec = {"target": "load", "horizon": 6, "architectures": ["linear"], "promote": False}
         members = [{"architecture": "linear", "params": {"penalty": 0.0123}, "weight": 1}]
-        version.report = {"members": members}
+        version.report = made_up_report(members=members)
         with database.write() as session:
             models.add_version(session, version)
 

@@ -30,9 +30,7 @@ class Course:
 
     def untrained(self, name, seed=0, **params):
         torch.manual_seed(seed)
-        params = (
-            SearchSpace(self.candidate.ranges[name]).defaults | SMALL | params
-        )
+        params = SearchSpace(self.candidate.ranges[name]).defaults | SMALL | params
         return self.context.build_member(self.candidate, self.training_set, name, params)
 
     def fit(self, name, seed=0, epochs=8, device="cpu"):
