@@ -7,7 +7,7 @@ from app.models import promotion, service
 from kitecast.lifecycle.rules import Verdict
 from tests.support.jobs import ok, refusal
 from tests.support.tiny_model import contract, model_file, request_for
-from tests.support.versions import new_version
+from tests.support.versions import NO_SCORES, new_version
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def test_of_versions_made_at_once_only_the_first_goes_into_production(client, ad
         made = sorted(pool.map(lambda _: add(), range(4)))
     assert made == [(1, True), (2, False), (3, False), (4, False)]
     (listed,) = ok(client.get("/models"))["items"]
-    assert (listed["version"], listed["aliases"], listed["metrics"]) == (1, ["production"], {"mape": None})
+    assert (listed["version"], listed["aliases"], listed["metrics"]) == (1, ["production"], NO_SCORES)
     assert listed["created_at"].endswith("Z")
     assert [item["version"] for item in ok(client.get("/models/site/versions"))["items"]] == [4, 3, 2, 1]
 
