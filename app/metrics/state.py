@@ -13,7 +13,7 @@ from app.db import Database
 from app.jobs.tables import Job, JobStatus
 from app.models.service import production_versions
 from app.models.tables import ModelVersion
-from app.schedules.tables import DriftWatch, Run
+from app.schedules.tables import DriftCheck, Run
 from app.system.slots import live_slots
 from app.webhooks.tables import Delivery, DeliveryStatus
 
@@ -38,7 +38,7 @@ def _gauges(session: Session) -> Iterator[GaugeMetricFamily]:
 
     columns = ModelVersion.id, ModelVersion.name, ModelVersion.number
     serving = session.execute(production_versions().with_only_columns(*columns)).all()
-    drifting = set(session.scalars(select(DriftWatch.version_id).where(DriftWatch.since.is_not(None))))
+    drifting = set(session.scalars(select(DriftCheck.version_id).where(DriftCheck.since.is_not(None))))
     latest_runs = select(func.max(Run.id)).where(Run.status != "pending").group_by(Run.schedule_name)
     runs = session.execute(select(Run.schedule_name, Run.status).where(Run.id.in_(latest_runs)))
 

@@ -13,9 +13,10 @@ from app.live import archive, service
 from app.live.tables import IssuedForecast
 from tests.support.desk import ZONE, Site, rows
 from tests.support.jobs import ok, refusal
+from tests.support.versions import made_up_report
 
 ROWS = rows(last="2025-06-25")
-REPORT = {"overall": {"skill": 0.5}, "by_lead": [{"lead": 1, "mae": 1}, {"lead": 6, "mae": 6}]}
+REPORT = made_up_report({"skill": 0.5}, by_lead=[{"lead": 1, "mae": 1}, {"lead": 6, "mae": 6}])
 
 
 @pytest.fixture
@@ -136,7 +137,7 @@ def test_the_status_shows_each_kind_of_drift(ready, client):
     ready.append(ROWS[240:].assign(load=ROWS.load * 1.3))
     assert drift() == ["error", "coverage", "inputs"]
     client.delete("/datasets/site")
-    assert "cannot be watched" in ready.get("status")["warnings"][0]
+    assert "cannot be checked for drift" in ready.get("status")["warnings"][0]
 
 
 def test_a_steady_miss_shows_within_days(site):

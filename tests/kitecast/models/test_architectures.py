@@ -17,6 +17,7 @@ from tests.support.panels import context_for, hourly_load, load_spec
 
 NETWORKS = [name for name, architecture in ARCHITECTURES.items() if architecture.is_network]
 LEARNERS = [name for name in ARCHITECTURES if name != "baseline"]
+SMALL = {"dense": 32, "batch_size": 48, "trees": 60}
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
@@ -29,9 +30,7 @@ class Course:
 
     def untrained(self, name, seed=0, **params):
         torch.manual_seed(seed)
-        params = (
-            SearchSpace(self.candidate.ranges[name]).defaults | {"dense": 32, "batch_size": 48, "trees": 60} | params
-        )
+        params = SearchSpace(self.candidate.ranges[name]).defaults | SMALL | params
         return self.context.build_member(self.candidate, self.training_set, name, params)
 
     def fit(self, name, seed=0, epochs=8, device="cpu"):
