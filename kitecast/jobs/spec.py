@@ -111,6 +111,8 @@ class JobSpec(Method):
     """The methods that a comparison tries. Each overrides the job's own fields."""
     time_budget_s: float | None = Field(None, ge=5, le=86_400)
     """The time for the whole job, without its waits. It is 120 unless the search has a population and iterations."""
+    refresh: bool = True
+    """Whether the model goes on learning as readings are appended. A backtest then replays those refreshes."""
     seed: int = Field(0, ge=0, lt=2**32)
 
     @model_validator(mode="after")

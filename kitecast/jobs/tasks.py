@@ -200,6 +200,8 @@ class JobOutput:
     """The model file. Backtests and comparisons make none."""
     holdout: bytes | None = None
     """The out-of-sample forecasts as Parquet: series, origin, timestamp, lead, actual, naive, forecast, q0.1, ..."""
+    state: bytes | None = None
+    """What the model's first refresh starts from."""
 
     @property
     def result(self) -> Json:

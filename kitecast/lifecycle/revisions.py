@@ -1,0 +1,43 @@
+"""When a model is refreshed, and what a refresh reports. The API reads this, so it imports no torch."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field
+
+from kitecast.inference.contract import Contract
+from kitecast.series.grid import DAY_S
+from kitecast.series.timeline import step_number, step_time
+from kitecast.types import Record
+
+Update = Literal["weights", "calibration", "linear", "networks", "full_refit"]
+
+
+class RefreshReport(Record):
+    status: Literal["refreshed", "waiting", "rejected"]
+    """`waiting` means that too few new readings have come. After `rejected`, the revision before goes on serving."""
+    detail: str
+    updated: tuple[Update, ...] = ()
+    """The parts of the model that the refresh changed."""
+    weights: dict[str, float] = Field({})
+    """Each member's weight in the new revision, before it is adjusted by lead, time of day and series."""
+
+
+@dataclass(frozen=True)
+class RefreshResult:
+    report: RefreshReport
+    onnx: bytes | None = None
+    """The new revision's model file, if there is one."""
+    state: bytes | None = None
+    """What the next refresh starts from. It comes with each new file."""
+
+
+def refresh_steps(contract: Contract) -> int:
+    """Return how many new steps make a refresh due: a day's worth, or one step of a day or more."""
+    return max(round(DAY_S / contract.grid.step.mean_seconds), 1)
+
+
+def next_due(contract: Contract) -> int:
+    """Return the time that a row must have reached for a refresh to be due, in seconds since 1970."""
+    number, phase = step_number(contract.grid, contract.trained_end_s)
+    return step_time(contract.grid, number + refresh_steps(contract), phase)
