@@ -1,10 +1,11 @@
-"""The scores of a model's holdout forecasts: overall, and by lead, month, series and member."""
+"""The scores of a model's holdout forecasts: overall, and by lead, hour, month, series and member."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from kitecast.evaluation.metrics import Scores, scores
 from kitecast.postprocess.totals import Totals
@@ -20,6 +21,11 @@ class MonthScores(Scores):
     month: int
 
 
+class HourScores(Scores):
+    hour: int
+    """The local hour in which the steps start, from 0 to 23."""
+
+
 class SeriesScores(Scores):
     series: str
 
@@ -28,6 +34,8 @@ class HoldoutScores(Record):
     overall: Scores
     by_lead: list[LeadScores]
     by_month: list[MonthScores]
+    by_hour: list[HourScores] = Field([])
+    """This is empty for daily and monthly data."""
     by_series: list[SeriesScores]
     """This is empty for a model of one series."""
     top_tenth: Scores
@@ -67,11 +75,12 @@ class Scorer:
         return scores(self._actual[rows], forecast[rows], self._quantiles[rows], self._levels, self._naive[rows])
 
     def holdout_scores(self) -> HoldoutScores:
-        series = self._groups("series")
+        series, hours = self._groups("series"), self._groups("hour")
         return HoldoutScores(
             overall=self.score(),
             by_lead=[LeadScores(lead=lead, **dict(self.score(rows))) for lead, rows in self._groups("lead")],
             by_month=[MonthScores(month=month, **dict(self.score(rows))) for month, rows in self._groups("month")],
+            by_hour=[HourScores(hour=hour, **dict(self.score(rows))) for hour, rows in hours if len(hours) > 1],
             by_series=[SeriesScores(series=name, **dict(self.score(rows))) for name, rows in series if len(series) > 1],
             top_tenth=self.score(self._top),
         )

@@ -36,6 +36,11 @@ class Examples:
     """How much the row's series varies, relative to the other series."""
     intact: Tensor
     """Whether the row is as it was recorded. It is False if a column was blanked to imitate a sensor fault."""
+    hour: Tensor
+    """The local hour of each step, as [row, lead]."""
+    low: Tensor
+    high: Tensor
+    """The bounds of each step's forecast, as [row, lead]."""
     history_share: Tensor
     """The share of the feature graph's window that lies after the series' first reading in it."""
     windows: Callable[[Ints, Ints], Windows] | None = None
@@ -86,7 +91,7 @@ class Examples:
         # Each row starts one lead later than the row before, so that all leads stay equally common.
         rows = torch.arange(len(kept))[:, None]
         leads = (rows + torch.arange(count) * self.target.shape[1] // count) % self.target.shape[1]
-        by_lead = ("steps", "offset", "target", "actual", "weight", "leads")
+        by_lead = ("steps", "offset", "target", "actual", "weight", "leads", "hour", "low", "high")
         return replace(kept, **{name: getattr(kept, name)[rows, leads] for name in by_lead})
 
     def latest(self, share: float) -> Self:

@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from kitecast.features.batch import FeatureBlock, WindowBatch, take
+from kitecast.features.bounds import Bounds
 from kitecast.features.cycles import cycle_inputs
 from kitecast.features.gaps import fill_gaps
 from kitecast.features.layout import Layout
@@ -46,6 +48,7 @@ class Features(nn.Module):
         super().__init__()
         self.layout = layout
         self.scaler = Scaler(layout, values)
+        self.bounds = Bounds(layout, values[..., 0])
         self.climatology = None
         if layout.climatology:
             channels = self.scaler(torch.tensor(values).float().transpose(1, 2), torch.arange(len(values)))
@@ -99,6 +102,22 @@ class Features(nn.Module):
         return FeatureOutput(
             Inputs(window_tokens(batch), summary, steps.transpose(1, 2)), offset, (core_summary, core_steps)
         )
+
+    def state(self) -> dict[str, np.ndarray]:
+        """Return what was fitted, which the members depend on."""
+        scaler = self.scaler
+        others = {"powers": np.array(scaler.powers), "sizes": scaler.sizes.numpy(), "by_rank": np.array(scaler.by_rank)}
+        return {name: value.numpy() for name, value in self.named_buffers() if not name.startswith("bounds")} | others
+
+    def load_state(self, state: dict[str, np.ndarray]) -> None:
+        """Replace the scaler and the seasonal norms by earlier ones. The bounds stay those of the newer rows."""
+        scaler = self.scaler
+        scaler.powers, scaler.sizes = state["powers"].tolist(), torch.from_numpy(state["sizes"])
+        scaler.by_rank = bool(state["by_rank"])
+        for name, value in state.items():
+            module, _, buffer = name.rpartition(".")
+            if module:
+                self.get_submodule(module).register_buffer(buffer, torch.from_numpy(value))
 
     def restore(self, output: Tensor, offset: Tensor, series: Tensor) -> Tensor:
         """Return a fitted member's output of [batch, lead, level] in raw units."""

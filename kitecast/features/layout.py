@@ -37,6 +37,7 @@ class Layout(Record):
     """The lag of the naive forecast in steps: a week for load, otherwise a day or a year, or else one step."""
     scaling: Scaling
     non_negative: bool
+    """Whether the target cannot be negative by its nature, so that a few negative readings are errors."""
     columns: tuple[str, ...]
     """The target, then the future covariates, then the past covariates."""
     future_count: int
@@ -48,6 +49,8 @@ class Layout(Record):
     """The steps of history that the pre-trained member reads, or 0 for a job without that member."""
     step_s: int = 0
     """The length of a step in seconds, or 0 for a step of months."""
+    bounds: tuple[float | None, float | None] = (None, None)
+    """The job's limits on the forecast."""
 
     @property
     def span(self) -> int:

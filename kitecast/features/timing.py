@@ -1,6 +1,7 @@
 """Time features of each step ahead: its lead, and its position in the day, the week and the year."""
 
 import torch
+from torch import Tensor
 
 from kitecast.features.batch import FeatureBlock, WindowBatch, take
 from kitecast.features.seasons import fourier_terms
@@ -26,3 +27,9 @@ def timing_inputs(batch: WindowBatch) -> FeatureBlock:
     if layout.yearly:
         block.steps.append(fourier_terms(take(batch.dates("year_fraction"), batch.ahead), 2, dim=1))
     return block
+
+
+def hours_ahead(calendar: Tensor, span: int, leads: Tensor) -> Tensor:
+    """Return the local hour of each lead as [batch, lead], from a calendar of [batch, column, time]."""
+    day_fraction = calendar[:, COLUMNS.index("day_fraction"), -span:].index_select(1, leads)
+    return (day_fraction * 24 + 1e-3).long()  # The nudge keeps a rounded fraction from falling into the hour before.

@@ -21,6 +21,8 @@ SCORING_S = 0.3
 """The time for scoring one span of the holdout."""
 PRETRAINED_SCORING_S, PRETRAINED_SCORING_SHARE = 3, 0.15
 """What the pre-trained member adds to that, and the largest share of a budget that is set aside for it."""
+REFRESH_SHARE, REFRESH_S, MOST_REFRESHES = 0.35, 1, 120
+"""A backtest replays as many refreshes as fit into this share of its budget, when each takes this long."""
 LONGEST_TRIAL_SHARE = 0.35
 """The largest share of the search's time that one trial may take."""
 LAST_GENERATION_AT = 0.95
@@ -53,10 +55,12 @@ class Budget:
         spans: int,
         *,
         has_pretrained: bool,
+        refreshes: int,
     ) -> Self:
         """Give the next candidate an equal share of the time that is left. `spans` counts those of the holdout."""
         end_s = now_s + ((total_s or math.inf) - now_s) / candidates_left
         refit_end_s = end_s - min(EXPORT_SHARE * (end_s - now_s), LONGEST_EXPORT_S) - SCORING_S * spans
+        refit_end_s -= REFRESH_S * refreshes
         if has_pretrained:
             refit_end_s -= min(PRETRAINED_SCORING_S * spans, PRETRAINED_SCORING_SHARE * (end_s - now_s))
         return cls(now_s, now_s + (refit_end_s - now_s) / (1 + REFIT_SHARE * cutoffs), refit_end_s, end_s, cutoffs)
@@ -96,6 +100,11 @@ def require_time(budget_s: float | None, refits: int) -> None:
             f"`time_budget_s` is {budget_s:g}, too little to refit {refits} times. Give at least "
             f"{LEAST_SECONDS_PER_REFIT * refits:g}, or ask for fewer `refits` or `candidates`.",
         )
+
+
+def affordable_refreshes(budget_s: float | None) -> int:
+    """Return the most refreshes that a backtest may replay."""
+    return int(min(REFRESH_SHARE * (budget_s or math.inf) / REFRESH_S, MOST_REFRESHES))
 
 
 def examples_limit_s(budget_s: float | None, training_sets: int) -> float:

@@ -43,7 +43,7 @@ class LiveCalibration(Record):
     forecasts: int
     """How many forecasts of earlier versions the intervals were checked against."""
     widening: float
-    """The mean factor by which the outermost interval was widened."""
+    """The mean factor by which the outermost interval was widened or narrowed."""
 
 
 class Report(KindSections, HoldoutScores):
@@ -60,6 +60,8 @@ class Report(KindSections, HoldoutScores):
     """For each group of columns, the share by which the MAE rises without it."""
     by_fit: list[FitScores]
     """For a backtest: the scores of each span of the holdout."""
+    refreshes: int = 0
+    """For a backtest: how many refreshes were replayed between its fits."""
     live_calibration: LiveCalibration | None = Field(None, exclude_if=is_none)
 
 

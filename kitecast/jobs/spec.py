@@ -13,6 +13,7 @@ from kitecast.types import Record
 
 MOST_STEPS = 2000
 
+Bound = Annotated[float, Field(ge=-1e15, le=1e15)]
 Level = Annotated[float, Field(gt=0, lt=1)]
 Steps = Annotated[int, Field(ge=1)] | str
 
@@ -101,6 +102,8 @@ class JobSpec(Method):
     exclude: tuple[Period, ...] = Field((), max_length=1000)
     """Periods whose target is neither learned nor scored."""
     quantiles: tuple[Level, ...] = Field((0.1, 0.5, 0.9), min_length=1, max_length=99)
+    bounds: tuple[Bound | None, Bound | None] = (None, None)
+    """The lowest and the highest value that may be forecast, such as a plant's capacity. Null is no limit."""
     degraded_below: float | None = None
     """For vegetation: the value under which the report counts a month as degraded. For NDVI it is 0.25."""
     holdout: Steps | None = None
@@ -119,4 +122,10 @@ class JobSpec(Method):
     def _has_horizon(self) -> Self:
         if self.gate is None and "horizon" not in self.model_fields_set:
             raise ValueError("horizon is required, unless there is a gate")
+        return self
+
+    @model_validator(mode="after")
+    def _has_ordered_bounds(self) -> Self:
+        if None not in self.bounds and self.bounds[0] >= self.bounds[1]:  # type: ignore[operator]
+            raise ValueError("bounds is [lowest, highest], and the first must be below the second")
         return self

@@ -6,7 +6,6 @@ from typing import Literal
 from pydantic import Field
 
 from kitecast.inference.contract import Contract
-from kitecast.series.grid import DAY_S
 from kitecast.series.timeline import step_number, step_time
 from kitecast.types import Record
 
@@ -32,12 +31,10 @@ class RefreshResult:
     """What the next refresh starts from. It comes with each new file."""
 
 
-def refresh_steps(contract: Contract) -> int:
-    """Return how many new steps make a refresh due: a day's worth, or one step of a day or more."""
-    return max(round(DAY_S / contract.grid.step.mean_seconds), 1)
-
-
 def next_due(contract: Contract) -> int:
-    """Return the time that a row must have reached for a refresh to be due, in seconds since 1970."""
+    """Return the time that a row must have reached for a refresh to be due, in seconds since 1970.
+
+    That is a day after the last row that the model has learned, or one step if that is longer.
+    """
     number, phase = step_number(contract.grid, contract.trained_end_s)
-    return step_time(contract.grid, number + refresh_steps(contract), phase)
+    return step_time(contract.grid, number + contract.grid.step.per_day, phase)

@@ -26,6 +26,9 @@ class Linear(PointMember):
         self.register_buffer("summary_weights", torch.zeros(shapes.summary, LEAD_INPUTS))
         self.register_buffer("intercept", torch.zeros(()))
 
+    def update(self, examples: Examples, config: FitConfig) -> None:
+        self.fit(examples, config)
+
     def fit_centre(self, examples: Examples, config: FitConfig) -> None:
         # A linear model cannot adapt to a blanked input, so blanked windows would only distort its weights.
         examples = examples.rows(examples.intact).thinned(POINTS)

@@ -80,6 +80,9 @@ class FittedMember(Member):
     @abstractmethod
     def fit(self, examples: Examples, config: FitConfig) -> FitResult: ...
 
+    def update(self, examples: Examples, config: FitConfig) -> None:
+        """Learn from a small sample that favours recent windows. A member that needs a large one stays as it is."""
+
     @abstractmethod
     def forward(self, tokens: Tensor, summary: Tensor, steps: Tensor) -> Tensor:
         """Return the quantiles of the scaled target minus its offset, as [batch, lead, level]."""

@@ -23,6 +23,8 @@ from kitecast.search.ranges import Params
 SMALLEST_DEVIATION = 0.3
 MOMENT_POINTS = 12_000
 LEAST_PASS_DROPOUT = 0.05
+TUNING_RATE = 0.15
+"""The learning rate of an update, as a share of the first fit's."""
 
 
 class Standardise(nn.Module):
@@ -47,6 +49,11 @@ class Standardise(nn.Module):
         # An input that never varied has untrained weights, so its gain is zero in case it varies later.
         self.gain = emphasis * (high > low) / deviation
         self.low, self.high = torch.where(is_unclipped, -torch.inf, low), torch.where(is_unclipped, torch.inf, high)
+
+    def admit(self, values: Tensor) -> None:
+        """Widen the range within which inputs are held, so that it includes these values."""
+        flat = values.reshape(-1, values.shape[-1])
+        self.low, self.high = self.low.minimum(flat.amin(0)), self.high.maximum(flat.amax(0))
 
     def forward(self, values: Tensor) -> Tensor:
         # Training values lie within the range already.
@@ -86,6 +93,17 @@ class Network(FittedMember):
             emphasis = torch.where(is_core, 1, float(self.params["breadth"]))
             scaler.fit(values, emphasis, is_core | self.shapes.knows_seasons)  # type: ignore[operator]
         self.unit = examples.target.abs().nanmean().clamp(min=1e-4)
+        return self._train(examples, config, self.params)
+
+    def update(self, examples: Examples, config: FitConfig) -> None:
+        """Train further from the present weights, which depend on the inputs' present standardisation."""
+        for scaler, values in zip(self.standardise, examples.inputs, strict=True):
+            scaler.admit(values)  # type: ignore[operator]
+        self._train(
+            examples, config, self.params | {"learning_rate": TUNING_RATE * float(self.params["learning_rate"])}
+        )
+
+    def _train(self, examples: Examples, config: FitConfig, params: Params) -> FitResult:
         self.to(config.device)
         levels = torch.tensor(self.shapes.levels if self.shapes.learns_quantiles else (0.5,))
         noise = [config.training.noise, *[float(self.params["input_noise"])] * 2]
@@ -103,7 +121,7 @@ class Network(FittedMember):
             noisy_forward,
             replace(examples, target=examples.target / self.unit.cpu()),
             levels,
-            self.params,
+            params,
             config,
         )
         result = fit(self, stepper, int(self.params["epochs"]), config, lambda: self._centres(validation))

@@ -1,12 +1,14 @@
 """Out-of-sample forecasts beside what happened. Ensemble weights and calibration are learned from these."""
 
-import io
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
 
+from kitecast.postprocess.arrays import dump_arrays, load_arrays
 from kitecast.types import Floats, Ints, Mask
+
+HOURS = 24
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Forecasts:
     origin: Ints
     size: Floats
     """[window]: how much its series varies, against the others. Errors are divided by it, so all series count alike."""
+    hour: Ints
+    """[window, lead]: the local hour of each step."""
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
@@ -28,7 +32,7 @@ class Forecasts:
     def median(self) -> Floats:
         return self.quantiles[..., self.quantiles.shape[-1] // 2]
 
-    def rows(self, which: Mask) -> Self:
+    def rows(self, which: Mask | Ints) -> Self:
         return replace(self, **{field.name: getattr(self, field.name)[which] for field in fields(self)})
 
     @property
@@ -49,14 +53,6 @@ class Forecasts:
 
     @classmethod
     def loads(cls, data: bytes) -> Self:
-        return cls(**load_arrays(data))
-
-
-def dump_arrays(arrays: dict[str, np.ndarray]) -> bytes:
-    buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, **arrays)
-    return buffer.getvalue()
-
-
-def load_arrays(data: bytes) -> dict[str, np.ndarray]:
-    return dict(np.load(io.BytesIO(data), allow_pickle=False))
+        arrays = load_arrays(data)
+        # A job that an earlier release began has stored no hours.
+        return cls(**{"hour": np.zeros_like(arrays["leads"])} | arrays)

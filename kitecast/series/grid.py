@@ -49,6 +49,11 @@ class Step:
         return self.seconds + self.months * YEAR_S / 12
 
     @property
+    def per_day(self) -> int:
+        """The number of steps in a day, rounded, and 1 for a step of a day or more."""
+        return max(round(DAY_S / self.mean_seconds), 1)
+
+    @property
     def is_dated(self) -> bool:
         """Whether the step is whole days or months, so that timestamps are plain dates."""
         return self.seconds % DAY_S == 0

@@ -1,6 +1,7 @@
-"""A whole model: its members behind one feature graph, with their quantiles blended, calibrated and sorted."""
+"""A whole model: its members behind one feature graph, with their quantiles blended, calibrated and bounded."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -8,14 +9,37 @@ from torch import Tensor, nn
 from kitecast.features.examples import Examples
 from kitecast.features.gaps import history_share
 from kitecast.features.graph import Features
+from kitecast.features.timing import hours_ahead
 from kitecast.models.member import FittedMember, Member
+from kitecast.postprocess.aggregation import Blending
+from kitecast.postprocess.calibration import Calibration
+from kitecast.postprocess.forecasts import Forecasts
 from kitecast.types import Floats
+
+
+class Prediction(NamedTuple):
+    medians: Floats
+    """[window, lead, member]"""
+    blended: Forecasts
+    """The ensemble's quantiles before calibration."""
+    served: Forecasts
+
+
+class _Steps(NamedTuple):
+    """What the blending and the bounds depend on. All but the first two are [window, lead]."""
+
+    series: Tensor
+    history_share: Tensor
+    leads: Tensor
+    hour: Tensor
+    low: Tensor
+    high: Tensor
 
 
 def blend(quantiles: Tensor, weights: Tensor) -> Tensor:
     """Average [window, lead, member, level] over the members. A negative weight moves the median, not the width.
 
-    `weights` add up to 1, and are [member] or [window, 1, member].
+    `weights` add up to 1, and are [member] or [window, lead, member].
     """
     middle = int(quantiles.shape[-1]) // 2
     centres = quantiles[..., middle : middle + 1]
@@ -24,29 +48,44 @@ def blend(quantiles: Tensor, weights: Tensor) -> Tensor:
 
 
 def predict_member(member: Member, features: Features, examples: Examples) -> Tensor:
-    """Return one member's quantiles for these windows, in raw units."""
+    """Return one member's quantiles for these windows, in raw units and within their bounds."""
     output = member.predict(examples)
-    return features.restore(output, examples.offset, examples.series) if isinstance(member, FittedMember) else output
+    if isinstance(member, FittedMember):
+        output = features.restore(output, examples.offset, examples.series)
+    return _within(output, examples.low, examples.high)
+
+
+class Tables(nn.Module):
+    """Holds a blending or a calibration as buffers, so that a refresh can replace them in the exported file."""
+
+    def __init__(self, tables: Blending | Calibration) -> None:
+        super().__init__()
+        for name, table in tables._asdict().items():
+            self.register_buffer(name, torch.tensor(table))
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self.get_buffer(name)
 
 
 class Ensemble(nn.Module):
     members: Sequence[Member]
-    weights: Tensor
-    factors: Tensor
 
     def __init__(
-        self, features: Features, members: Sequence[Member], weights: Sequence[float], factors: Floats
+        self, features: Features, members: Sequence[Member], blending: Blending, calibration: Calibration
     ) -> None:
         super().__init__()
         self.features, self.members = features, nn.ModuleList(members)  # type: ignore[assignment]
         self.is_fitted = [isinstance(member, FittedMember) for member in members]
-        self.register_buffer("weights", torch.tensor(weights) / sum(weights))
-        self.register_buffer("factors", torch.from_numpy(factors))
+        self.blending, self.calibration = blending, calibration
+        self.blend_tables, self.factors = Tables(blending), Tables(calibration)
         self.eval()
 
     @property
     def has_pretrained(self) -> bool:
         return not all(self.is_fitted)
+
+    def with_calibration(self, calibration: Calibration) -> "Ensemble":
+        return Ensemble(self.features, self.members, self.blending, calibration)
 
     def forward(self, history: Tensor, future: Tensor, calendar: Tensor, series: Tensor) -> Tensor:
         """Return [window, horizon, level] from tables of [window, column, time]. All are in raw units."""
@@ -59,24 +98,37 @@ class Ensemble(nn.Module):
             else member(history, future, calendar, leads)
             for member, is_fitted in zip(self.members, self.is_fitted, strict=True)
         ]
-        return self.calibrated(self._blend(torch.stack(outputs, 2), history_share(recent[:, 0])), leads)
+        low, high = self.features.bounds(history[:, 0], series, leads)
+        steps = _Steps(series, history_share(recent[:, 0]), leads, hours_ahead(calendar, layout.span, leads), low, high)
+        blended = self._blend(_within(torch.stack(outputs, 2), low[..., None], high[..., None]), steps)
+        return _within(self.calibrated(blended, leads, steps.hour), low, high)
 
     @torch.no_grad()
-    def predict(self, examples: Examples) -> tuple[Tensor, Tensor]:
-        """Return each member's quantiles, and their blend before calibration."""
+    def predict(self, examples: Examples) -> Prediction:
+        steps = _Steps._make(getattr(examples, name) for name in _Steps._fields)
         by_member = torch.stack([predict_member(member, self.features, examples) for member in self.members], 2)
-        return by_member, self._blend(by_member, examples.history_share)
+        blended = self._blend(by_member, steps)
+        served = _within(self.calibrated(blended, steps.leads, steps.hour), steps.low, steps.high)
+        medians = by_member[..., by_member.shape[-1] // 2].numpy()
+        return Prediction(medians, examples.beside(blended), examples.beside(served))
 
-    def calibrated(self, quantiles: Tensor, leads: Tensor) -> Tensor:
+    def calibrated(self, quantiles: Tensor, leads: Tensor, hour: Tensor) -> Tensor:
         middle = int(quantiles.shape[-1]) // 2
-        centre = quantiles[..., middle : middle + 1]
-        ordered = (centre + (quantiles - centre) * self.factors[leads]).sort(-1).values
-        return ordered.clamp(min=0) if self.features.layout.non_negative else ordered
+        centre, factors = quantiles[..., middle : middle + 1], self.factors
+        return (centre + (quantiles - centre) * factors["by_lead"][leads] * factors["by_hour"][hour]).sort(-1).values
 
-    def _blend(self, by_member: Tensor, history_share: Tensor) -> Tensor:
-        """Fitted members were trained on whole windows, so on a short history they cede weight to the pre-trained."""
-        if not (self.has_pretrained and any(self.is_fitted)):
-            return blend(by_member, self.weights)
-        is_fitted = torch.tensor(self.is_fitted)
-        fitted = self.weights * is_fitted * history_share.square()[:, None, None]
-        return blend(by_member, fitted + ~is_fitted * (1 - fitted.sum(-1, keepdim=True)))
+    def _blend(self, by_member: Tensor, steps: _Steps) -> Tensor:
+        tables = self.blend_tables
+        weights = tables["weights"] + tables["by_lead"][steps.leads] + tables["by_hour"][steps.hour]
+        weights = weights + tables["by_series"][steps.series][:, None]
+        if self.has_pretrained and any(self.is_fitted):
+            # Fitted members were trained on whole windows, so on a short history they cede weight to the other.
+            is_fitted = torch.tensor(self.is_fitted).float()
+            weights = weights * is_fitted * steps.history_share.square()[:, None, None]
+            weights = weights + (1 - is_fitted) * (1 - weights.sum(-1, keepdim=True))
+        bias = tables["bias"][steps.series].gather(1, steps.hour)
+        return _within(blend(by_member, weights) + bias[..., None], steps.low, steps.high)
+
+
+def _within(quantiles: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    return quantiles.maximum(low[..., None]).minimum(high[..., None])

@@ -28,7 +28,7 @@ class ExportedModel(nn.Module):
     def __init__(self, ensemble: Ensemble, positions: list[int]) -> None:
         """`positions` are the positions of the contract's quantiles among the members' levels."""
         super().__init__()
-        self.ensemble, self.middle, self.positions = ensemble, ensemble.factors.shape[1] // 2, positions
+        self.ensemble, self.middle, self.positions = ensemble, ensemble.calibration.by_lead.shape[1] // 2, positions
         self.eval()
 
     def forward(self, history: Tensor, future: Tensor, calendar: Tensor, series: Tensor) -> tuple[Tensor, Tensor]:
@@ -51,10 +51,27 @@ def export(model: ExportedModel, contract: Contract, windows: Windows) -> bytes:
             dynamic_axes={name: {0: "batch"} for name in [*names, "forecast", "quantiles"]},
             opset_version=OPSET,
             dynamo=False,
+            # These two keep each weight in the file under its own name, for `with_new_weights`. onnxruntime folds
+            # constants when it loads a file, so serving is no slower.
+            do_constant_folding=False,
+            keep_initializers_as_inputs=True,
         )
     graph = onnx.load_from_string(buffer.getvalue())
+    inputs = [one for one in graph.graph.input if one.name in names]
+    graph.graph.ClearField("input")
+    graph.graph.input.extend(inputs)
     for node in graph.graph.node:
         node.doc_string = ""  # It holds paths of the machine that trained.
+    onnx.helper.set_model_props(graph, {METADATA_KEY: contract.model_dump_json()})
+    return bytes(graph.SerializeToString())
+
+
+def with_new_weights(file: bytes, model: ExportedModel, contract: Contract) -> bytes:
+    """Return a file of the same model with its present weights and this contract. It is far quicker than `export`."""
+    graph, weights = onnx.load_from_string(file), model.state_dict()
+    for tensor in graph.graph.initializer:
+        if tensor.name in weights:
+            tensor.CopyFrom(onnx.numpy_helper.from_array(weights[tensor.name].numpy(), tensor.name))
     onnx.helper.set_model_props(graph, {METADATA_KEY: contract.model_dump_json()})
     return bytes(graph.SerializeToString())
 

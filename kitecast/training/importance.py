@@ -25,7 +25,7 @@ def importance(
 
     def error(corrupt: Corruption | None) -> float:
         examples = training_set.make_examples(sampler, series[drawn], origins[drawn], np.random.default_rng(0), corrupt)
-        return examples.beside(model.predict(examples)[1]).error("mae")
+        return model.predict(examples).blended.error("mae")
 
     def rise_without(names: tuple[str, ...]) -> float | None:
         blanked = error(lambda windows: windows.blank([layout.columns.index(name) for name in names]))

@@ -14,6 +14,7 @@ from kitecast.features.examples import Examples
 from kitecast.features.gaps import history_share
 from kitecast.features.graph import FeatureOutput, Features
 from kitecast.features.layout import Layout
+from kitecast.features.timing import hours_ahead
 from kitecast.models.fitting.regression import flat_inputs, ridge
 from kitecast.postprocess.forecasts import Forecasts
 from kitecast.types import Floats, Ints
@@ -82,7 +83,11 @@ class TrainingSet:
         room = MOST_CACHED_VALUES // (inputs.tokens[0].numel() + LEADS_PER_WINDOW * inputs.steps.shape[-1])
         wanted = np.clip(WINDOWS_PER_SPAN * len(origins) // self.layout.horizon, FEWEST_WINDOWS, MOST_WINDOWS)
         drawn = rng.permutation(len(origins))[: min(int(wanted), room)]
-        examples = Examples.collect(self._training_chunks(series[drawn], origins[drawn], rng), 2 * len(drawn))
+        return self.training_examples(series[drawn], origins[drawn], rng)
+
+    def training_examples(self, series: Ints, origins: Ints, rng: np.random.Generator) -> Examples:
+        """Return these windows as examples to train on, in random order and with some sensor faults added."""
+        examples = Examples.collect(self._training_chunks(series, origins, rng), 2 * len(origins))
         examples = examples.rows(torch.from_numpy(rng.permutation(len(examples))))
         return replace(examples, weight=examples.weight * self._sample_weight(examples))
 
@@ -154,6 +159,9 @@ class TrainingSet:
             windows, codes = cut_windows(ids, starts, layout.lookback), torch.from_numpy(ids)
             frame = self.features(*as_tensors(windows), torch.from_numpy(leads))
             actual = torch.from_numpy(sampler.actual(ids, starts, leads))
+            low, high = self.features.bounds(
+                torch.from_numpy(sampler.targets(ids, starts)), codes, torch.from_numpy(leads)
+            )
             yield Examples(
                 **frame.inputs._asdict(),
                 offset=frame.offset,
@@ -165,6 +173,9 @@ class TrainingSet:
                 origin=torch.from_numpy(starts),
                 size=self.features.scaler.sizes[codes],
                 intact=torch.ones(len(ids), dtype=torch.bool),
+                hour=hours_ahead(torch.from_numpy(windows.calendar), layout.span, torch.from_numpy(leads)),
+                low=low,
+                high=high,
                 history_share=history_share(torch.from_numpy(windows.history[:, 0])),
                 windows=cut_windows,
             )

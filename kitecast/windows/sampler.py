@@ -42,15 +42,20 @@ class WindowSampler:
         """Return the windows with their whole history, or only with its last `steps`, which is quicker."""
         lookback, shape = self.shape.lookback, replace(self.shape, lookback=steps or self.shape.lookback)
         history, future = build_windows(self._values, series, origins + lookback, shape, self._forecasts)
-        targets = cut(self._values[:, :1], series, origins, lookback)[:, 0]
-        # Each history is screened by itself, as in /predict, because later readings would give a fault away.
-        for one in np.unique(series).tolist():
-            rows = np.flatnonzero(series == one)
-            if (is_fault := self.faults[one].faults(targets[rows])[:, -shape.lookback :]).any():
-                history[rows, 0] = np.where(is_fault, np.nan, history[rows, 0])
+        history[:, 0] = self.targets(series, origins)[:, -shape.lookback :]
         starts = origins + lookback - shape.lookback
         calendar = cut(self._calendar, np.zeros_like(series), starts, shape.lookback + shape.span)
         return Windows(history, future, calendar, series)
+
+    def targets(self, series: Ints, origins: Ints) -> Floats:
+        """Return the target's whole history in each window, with its faulty readings missing."""
+        targets = cut(self._values[:, :1], series, origins, self.shape.lookback)[:, 0]
+        # Each history is screened by itself, as in /predict, because later readings would give a fault away.
+        for one in np.unique(series).tolist():
+            rows = np.flatnonzero(series == one)
+            if (is_fault := self.faults[one].faults(targets[rows])).any():
+                targets[rows] = np.where(is_fault, np.nan, targets[rows])
+        return targets
 
     def actual(self, series: Ints, origins: Ints, leads: Ints) -> Floats:
         return np.asarray(self.actuals[series[:, None], origins[:, None] + leads])

@@ -1,6 +1,6 @@
 """The task that scores an ensemble on the holdout, with members, weights and calibration that never saw it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -14,21 +14,23 @@ from kitecast.features.examples import Examples
 from kitecast.jobs.execution.context import Artifacts, JobContext
 from kitecast.jobs.execution.holdout import WORKING_COLUMNS, as_holdout, holdout_origins, holdout_table
 from kitecast.jobs.execution.recalibrate import recalibrate
+from kitecast.jobs.execution.replay import predict_with_refreshes
 from kitecast.jobs.planning.gate import delivery_day_rows
-from kitecast.jobs.planning.plan import Plan
+from kitecast.jobs.planning.plan import CandidatePlan, Plan
 from kitecast.jobs.planning.split import RowRange
 from kitecast.jobs.results import FitScores, HoldoutSpan, MemberReport, MonthGates, Report
 from kitecast.jobs.tasks import AssessArgs, MemberConfig, Outcome, Task, TaskResult
 from kitecast.models.member import Member
 from kitecast.models.registry import PRETRAINED
-from kitecast.postprocess.calibration import calibrate
-from kitecast.postprocess.forecasts import Forecasts, dump_arrays, load_arrays
+from kitecast.postprocess.arrays import dump_arrays, load_arrays, prefixed, unprefixed
+from kitecast.postprocess.calibration import Calibration, calibrate
+from kitecast.postprocess.error_log import ErrorLog
+from kitecast.postprocess.forecasts import Forecasts
 from kitecast.postprocess.totals import Totals
 from kitecast.series.grid import DAY_S
 from kitecast.training.ensemble import Ensemble
 from kitecast.training.importance import importance
 from kitecast.training.training_set import TrainingSet
-from kitecast.types import Floats
 from kitecast.windows.sampler import WindowSampler
 
 PRETRAINED_PRIOR_FORECASTS = 60
@@ -42,9 +44,11 @@ class Assessment:
     report: Report
     holdout: bytes
     """The holdout table, as Parquet."""
-    factors: Floats
-    """The calibration of the final model, as `totals` is."""
+    calibration: Calibration
+    """This and `totals` are for the final model."""
     totals: Totals | None
+    log: ErrorLog
+    """A sample of the last holdout span's forecasts, from which the first refreshes learn."""
 
     @classmethod
     def unscored(cls, plan: Plan) -> Self:
@@ -54,7 +58,7 @@ class Assessment:
             names, "float32"
         )
         table = pd.DataFrame(columns=list(kinds)).astype(kinds)
-        scorer = Scorer(table.assign(month=0), plan.quantiles)
+        scorer = Scorer(table.assign(month=0, hour=0), plan.quantiles)
         member = {"name": PRETRAINED, "trial": 0, "architecture": PRETRAINED, "params": {}, "epochs": None, "weight": 1}
         report = Report(
             **dict(scorer.holdout_scores()),
@@ -65,20 +69,25 @@ class Assessment:
             importance={},
             by_fit=[],
         )
-        return cls(report, table.to_parquet(), np.ones((candidate.layout.span, len(plan.levels)), np.float32), None)
+        calibration = Calibration.none(candidate.layout.span, len(plan.levels))
+        return cls(report, table.to_parquet(), calibration, None, ErrorLog.empty(1, len(plan.levels)))
 
     def dumps(self) -> bytes:
         totals = orjson.dumps(self.totals and self.totals.model_dump())
         files = {"report": self.report.model_dump_json().encode(), "holdout": self.holdout, "totals": totals}
         arrays = {name: np.frombuffer(data, np.uint8) for name, data in files.items()}
-        return dump_arrays({"factors": self.factors, **arrays})
+        factors = {"factors": self.calibration.by_lead, "hour_factors": self.calibration.by_hour}
+        return dump_arrays(arrays | factors | prefixed("log", vars(self.log)))
 
     @classmethod
     def loads(cls, data: bytes) -> Self:
         arrays = load_arrays(data)
         report, holdout, totals = (arrays[name].tobytes() for name in ("report", "holdout", "totals"))
-        fields = orjson.loads(totals)
-        return cls(Report.model_validate_json(report), holdout, arrays["factors"], fields and Totals(**fields))
+        parsed, fields, factors = Report.model_validate_json(report), orjson.loads(totals), arrays["factors"]
+        # A job that an earlier release assessed has neither factors by hour nor a log.
+        calibration = Calibration(factors, arrays.get("hour_factors", Calibration.none(*factors.shape).by_hour))
+        log = replace(ErrorLog.empty(len(parsed.members), factors.shape[1]), **unprefixed("log", arrays))
+        return cls(parsed, holdout, calibration, fields and Totals(**fields), log)
 
 
 @dataclass(frozen=True)
@@ -97,39 +106,49 @@ def assess(context: JobContext, task: Task, args: AssessArgs, artifacts: Artifac
     plan, candidate = context.plan, context.plan.candidates[task.candidate]
     out_of_sample = Forecasts.loads(artifacts[args.selection])
     pretrained_weight = sum(one.weight for one in args.ensemble.members if one.architecture == PRETRAINED)
-    prior_forecasts, tables, totals = PRETRAINED_PRIOR_FORECASTS * min(max(pretrained_weight, 0), 1) ** 2, [], []
+    prior_forecasts = PRETRAINED_PRIOR_FORECASTS * min(max(pretrained_weight, 0), 1) ** 2
+    uncalibrated, tables, totals = Calibration.none(candidate.layout.span, len(plan.levels)), [], []
     for span, fits in zip(plan.split.holdout, args.fits, strict=True):
         training_set = context.training_set(candidate, span.start)
-        factors = calibrate(out_of_sample, plan.levels, candidate.layout.span, prior_forecasts)
-        model = context.load_ensemble(candidate, training_set, args.ensemble, fits, artifacts, factors)
-        latest = _forecast_span(context, span, training_set, model, [args.ensemble.members[at] for at in fits])
-        tables.append(latest.table)
+        calibration = calibrate(out_of_sample, plan.levels, uncalibrated, prior_forecasts)
+        model = context.load_ensemble(candidate, training_set, args.ensemble, fits, artifacts, calibration)
         totals.append(_learn_totals(plan, model, out_of_sample))
         # Whatever is fitted after this span, the final model included, may be calibrated on it too.
-        examples = training_set.validation(span.stop)
-        out_of_sample = Forecasts.join([out_of_sample, examples.beside(model.predict(examples)[1])])
+        sample = model.predict(training_set.validation(span.stop))
+        out_of_sample = Forecasts.join([out_of_sample, sample.blended])
+        members = [args.ensemble.members[position] for position in fits]
+        latest = _forecast_span(context, candidate, span, training_set, model, members)
+        tables.append(latest.table)
     report, table = _report(context, tables, totals, latest)
 
-    factors = calibrate(out_of_sample, plan.levels, candidate.layout.span, prior_forecasts)
-    model.factors = torch.from_numpy(factors)
-    final_totals = _learn_totals(plan, model, out_of_sample)
+    model = model.with_calibration(calibrate(out_of_sample, plan.levels, uncalibrated, prior_forecasts))
+    calibration, final_totals = model.calibration, _learn_totals(plan, model, out_of_sample)
     # A total's interval is in proportion to the steps' widths, so it is widened with them.
     if plan.live_residuals and (live := recalibrate(context, training_set, model, plan.live_residuals)):
-        factors, report = live[0], report.model_copy(update={"live_calibration": live[1]})
+        calibration, report = live[0], report.model_copy(update={"live_calibration": live[1]})
     stored = table.drop(columns=[*WORKING_COLUMNS, *(one.name for one in args.ensemble.members)], errors="ignore")
-    assessment = Assessment(report, stored.to_parquet(), factors, final_totals)
-    return TaskResult(Outcome(status="complete"), assessment.dumps())
+    log = ErrorLog.of(sample.blended, sample.medians)
+    return TaskResult(
+        Outcome(status="complete"), Assessment(report, stored.to_parquet(), calibration, final_totals, log).dumps()
+    )
 
 
 def _forecast_span(
-    context: JobContext, span: RowRange, training_set: TrainingSet, model: Ensemble, members: list[MemberConfig]
+    context: JobContext,
+    candidate: CandidatePlan,
+    span: RowRange,
+    training_set: TrainingSet,
+    model: Ensemble,
+    members: list[MemberConfig],
 ) -> _ScoredSpan:
-    sampler, lag = training_set.sampler_until(len(context.panel)), training_set.layout.naive_lag
-    examples = training_set.make_examples(sampler, *holdout_origins(context, sampler, span, training_set.layout))
-    by_member, blended = model.predict(examples)
-    table = holdout_table(context, sampler, examples.beside(model.calibrated(blended, examples.leads)), lag)
-    medians = by_member[..., len(context.plan.levels) // 2].flatten(0, 1).numpy()
-    table = table.join(pd.DataFrame(medians, columns=[member.name for member in members]))
+    sampler, layout = training_set.sampler_until(len(context.panel)), training_set.layout
+    examples = training_set.make_examples(sampler, *holdout_origins(context, sampler, span, layout))
+    if cutoffs := context.plan.refresh_cutoffs(span):
+        medians, served = predict_with_refreshes(context, candidate, model, examples, span.start, cutoffs)
+    else:
+        medians, _, served = model.predict(examples)
+    by_member = pd.DataFrame(medians.reshape(-1, len(members)), columns=[member.name for member in members])
+    table = holdout_table(context, sampler, served, layout.naive_lag).join(by_member)
     return _ScoredSpan(training_set, sampler, model, members, examples, table)
 
 
@@ -153,6 +172,7 @@ def _report(
         ],
         holdout=HoldoutSpan(start=first, end=last, forecasts=count),
         naive_lag=latest.training_set.layout.naive_lag,
+        refreshes=sum(len(plan.refresh_cutoffs(span)) for span in plan.split.holdout),
         total=score_totals(summed, totals, plan.quantiles, length),
         importance=importance(latest.model, latest.training_set, latest.sampler, series, origins),
         by_fit=[
@@ -184,11 +204,11 @@ def _member_report(scorer: Scorer, span: _ScoredSpan, config: MemberConfig, memb
 
 
 def _learn_totals(plan: Plan, model: Ensemble, forecasts: Forecasts) -> Totals | None:
-    quantiles = model.calibrated(torch.from_numpy(forecasts.quantiles), torch.from_numpy(forecasts.leads)).numpy()
+    quantiles = model.calibrated(*map(torch.from_numpy, (forecasts.quantiles, forecasts.leads, forecasts.hour))).numpy()
     return Totals.learn(
         forecasts.actual - quantiles[..., len(plan.levels) // 2],
         quantiles[..., plan.quantile_positions],
         forecasts.leads - plan.spec.gap,
         plan.quantiles,
-        non_negative=model.features.layout.non_negative,
+        non_negative=model.features.layout.non_negative or bool(model.features.bounds.never_negative.all()),
     )

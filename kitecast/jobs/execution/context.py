@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from kitecast.features.tokens import token_groups
 from kitecast.jobs.budget import examples_limit_s
 from kitecast.jobs.planning.plan import CandidatePlan, Plan
@@ -11,7 +13,9 @@ from kitecast.models.build import build
 from kitecast.models.member import Member, Shapes
 from kitecast.models.pretrained.member import Pretrained
 from kitecast.models.registry import PRETRAINED
-from kitecast.postprocess.forecasts import load_arrays
+from kitecast.postprocess.aggregation import Blending
+from kitecast.postprocess.arrays import load_arrays
+from kitecast.postprocess.calibration import Calibration
 from kitecast.search.ranges import Params
 from kitecast.series.panel import Panel
 from kitecast.training.ensemble import Ensemble
@@ -41,7 +45,7 @@ class JobContext:
         if self.plan.spec.type == "train" and cutoff in cutoffs:  # The search is over, so its sets can go.
             self._training_sets = {one: kept for one, kept in self._training_sets.items() if kept.cutoff in cutoffs}
         cached = self._training_sets.pop(key, None)
-        self._training_sets[key] = cached or self._make_training_set(candidate, cutoff)
+        self._training_sets[key] = cached or self.make_training_set(candidate, cutoff)
         if len(self._training_sets) > max(len(self.plan.split.folds), 3):
             del self._training_sets[next(iter(self._training_sets))]
         return self._training_sets[key]
@@ -78,7 +82,7 @@ class JobContext:
         ensemble: EnsembleConfig,
         fits: RefitTasks,
         artifacts: Artifacts,
-        factors: Floats,
+        calibration: Calibration,
     ) -> Ensemble:
         """Put together the members that these refit tasks trained."""
         configs = [ensemble.members[position] for position in fits]
@@ -87,9 +91,11 @@ class JobContext:
             member.restore(load_arrays(artifacts[number]))
         # A negative weight cancels another member's error, and would do harm if that member were lost.
         weights = [one.weight if len(configs) == len(ensemble.members) else abs(one.weight) for one in configs]
-        return Ensemble(training_set.features, members, weights, factors)
+        blending = Blending.fixed(np.array(weights), candidate.layout.span, len(self.panel.values))
+        return Ensemble(training_set.features, members, blending, calibration)
 
-    def _make_training_set(self, candidate: CandidatePlan, cutoff: int) -> TrainingSet:
+    def make_training_set(self, candidate: CandidatePlan, cutoff: int) -> TrainingSet:
+        """Return a training set that is not cached, so that the caller may change it."""
         plan, shape = self.plan, candidate.layout.window
         if shape.lookback not in self._calendars:
             self._calendars[shape.lookback] = plan.calendar.values(self.panel.grid, calendar_times(self.panel, shape))

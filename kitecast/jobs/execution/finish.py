@@ -8,14 +8,17 @@ import numpy as np
 from kitecast.inference.contract import Contract
 from kitecast.inference.profiles import learn_profiles
 from kitecast.jobs.execution.assess import Assessment
+from kitecast.jobs.execution.checkpoint import Checkpoint
 from kitecast.jobs.execution.context import Artifacts, JobContext
 from kitecast.jobs.planning.pretrained import min_history
 from kitecast.jobs.results import CandidateReport, CandidateScores, ExportReport, JobResult
-from kitecast.jobs.tasks import CandidateResult, FinishArgs, JobOutput, Outcome, TaskResult
+from kitecast.jobs.tasks import CandidateResult, FinishArgs, JobOutput, MemberConfig, Outcome, TaskResult
 from kitecast.models.registry import PRETRAINED
+from kitecast.postprocess.aggregation import Blending
 from kitecast.postprocess.totals import Totals
 from kitecast.training.ensemble import Ensemble
 from kitecast.training.export import ExportedModel, export, run, verify
+from kitecast.training.online import OnlineModel
 from kitecast.training.quantize import quantize
 from kitecast.training.training_set import TrainingSet
 
@@ -39,26 +42,28 @@ def finish(context: JobContext, args: FinishArgs, artifacts: Artifacts) -> TaskR
         result = JobResult(table=table, candidates=reports, warnings=warnings, libraries=libraries)
         return TaskResult(Outcome(status="complete"), output=JobOutput(result))
 
-    (report,), file, exported = reports.values(), None, None
+    (report,), file, exported, state = reports.values(), None, None, None
     if (skill := report.metrics.skill) is not None and skill < 0:
         warnings.append(f"On the holdout, the model's MAE is {-skill:.0%} above the naive forecast's.")
     if plan.spec.type == "train":
         (candidate,), (chosen,), (assessment,) = plan.candidates, args.candidates, assessments
         training_set = context.training_set(candidate, len(context.panel))
         model = context.load_ensemble(
-            candidate, training_set, chosen.ensemble, chosen.fits, artifacts, assessment.factors
+            candidate, training_set, chosen.ensemble, chosen.fits, artifacts, assessment.calibration
         )
         file, exported = _model_file(context, training_set, model, assessment.totals)
+        state = _state(context, tuple(chosen.ensemble.members[position] for position in chosen.fits), model, assessment)
         warnings += _model_warnings(training_set, chosen)
     result = JobResult(**dict(report), warnings=warnings, libraries=libraries, export=exported)
-    return TaskResult(Outcome(status="complete"), output=JobOutput(result, file, assessments[0].holdout))
+    return TaskResult(Outcome(status="complete"), output=JobOutput(result, file, assessments[0].holdout, state))
 
 
 def _finish_unscored(context: JobContext, warnings: list[str], libraries: dict[str, str]) -> TaskResult:
     (candidate,), assessment = context.plan.candidates, Assessment.unscored(context.plan)
     training_set = context.training_set(candidate, len(context.panel))
     member = context.build_member(candidate, training_set, PRETRAINED, {})
-    model = Ensemble(training_set.features, [member], [1.0], assessment.factors)
+    blending = Blending.fixed(np.ones(1), candidate.layout.span, len(context.panel.values))
+    model = Ensemble(training_set.features, [member], blending, assessment.calibration)
     file, exported = _model_file(context, training_set, model, None)
     warnings.append(
         f"The model could not be scored: {len(context.panel)} steps are too few to hold any out. It is the pre-trained "
@@ -66,7 +71,17 @@ def _finish_unscored(context: JobContext, warnings: list[str], libraries: dict[s
     )
     report = assessment.report
     result = JobResult(metrics=report.overall, report=report, warnings=warnings, libraries=libraries, export=exported)
-    return TaskResult(Outcome(status="complete"), output=JobOutput(result, file, assessment.holdout))
+    config = MemberConfig(
+        trial=0, architecture=PRETRAINED, params={}, epochs=None, seconds=0, serving_ms=member.serving_ms
+    )
+    state = _state(context, (config,), model, assessment)
+    return TaskResult(Outcome(status="complete"), output=JobOutput(result, file, assessment.holdout, state))
+
+
+def _state(context: JobContext, members: tuple[MemberConfig, ...], ensemble: Ensemble, assessment: Assessment) -> bytes:
+    steps = len(context.panel)
+    model = OnlineModel(ensemble, assessment.log, steps, ensemble.blending, ensemble.calibration)
+    return Checkpoint.of(context, members, model, steps).dumps()
 
 
 def make_contract(context: JobContext, training_set: TrainingSet, model: Ensemble, totals: Totals | None) -> Contract:

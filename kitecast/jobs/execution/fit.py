@@ -16,7 +16,8 @@ from kitecast.jobs.tasks import FitArgs, Outcome, RefitArgs, Task, TaskResult, T
 from kitecast.models.fitting.config import EvalSet, FitConfig, FitResult
 from kitecast.models.member import FittedMember, Member
 from kitecast.models.registry import PRETRAINED
-from kitecast.postprocess.forecasts import Forecasts, dump_arrays
+from kitecast.postprocess.arrays import dump_arrays
+from kitecast.postprocess.forecasts import Forecasts
 from kitecast.training.ensemble import predict_member
 from kitecast.training.training_set import TrainingSet
 

@@ -22,7 +22,7 @@ MOST_PRETRAINED_FORECASTS = 1000
 """The pre-trained member takes a millisecond or two for each forecast, however short its horizon."""
 FEWEST_ORIGINS = 60
 RUN_LENGTH = 200
-WORKING_COLUMNS = ("month", "code", "position", "last")
+WORKING_COLUMNS = ("month", "hour", "code", "position", "last")
 """The report needs these columns of the table, but they are not stored."""
 
 
@@ -67,6 +67,7 @@ def holdout_table(context: JobContext, sampler: WindowSampler, forecasts: Foreca
         "origin": np.repeat(panel.grid.format(panel.times[origins]), horizon),
         "timestamp": panel.grid.format(times),
         "month": panel.grid.local(times).astype("M8[M]").astype(int) % 12 + 1,
+        "hour": forecasts.hour.ravel(),
         "code": np.repeat(series, horizon),
         "position": np.repeat(origins, horizon),
         "last": naive_forecast(sampler.actuals, series, origins, steps, 1).ravel(),

@@ -1,4 +1,4 @@
-"""Widening a new version's intervals until they would have covered the errors that were made in live use."""
+"""Widening or narrowing a new version's intervals until they would have covered the errors that were made in live use."""
 
 from dataclasses import replace
 
@@ -6,22 +6,21 @@ import numpy as np
 
 from kitecast.jobs.execution.context import JobContext
 from kitecast.jobs.results import LiveCalibration
-from kitecast.postprocess.calibration import calibrate
+from kitecast.postprocess.calibration import Calibration, calibrate
 from kitecast.postprocess.live_residuals import LiveResiduals
 from kitecast.training.ensemble import Ensemble
 from kitecast.training.training_set import TrainingSet
-from kitecast.types import Floats
 
 MOST_WIDENING = 3
-"""Errors beyond this come from an old version that had drifted, and say little about the new one."""
+"""Errors beyond this factor, either way, come from an old version that had drifted, and say little about the new one."""
 
 
 def recalibrate(
     context: JobContext, training_set: TrainingSet, model: Ensemble, live: LiveResiduals
-) -> tuple[Floats, LiveCalibration] | None:
+) -> tuple[Calibration, LiveCalibration] | None:
     """Return new calibration factors for the model, or None if it forecasts none of the steps in `live`.
 
-    Each error is measured against this model's own interval for that step. An interval that is wide enough already,
+    Each error is measured against this model's own interval for that step. An interval that is right already,
     because the model was fitted on stored weather forecasts, therefore stays as it is.
     """
     panel, layout = context.panel, training_set.layout
@@ -34,10 +33,11 @@ def recalibrate(
         return None
     windows, rows = np.unique([series[kept], origins[kept]], axis=1, return_inverse=True)
     examples = training_set.make_examples(training_set.sampler_until(len(panel)), windows[0], windows[1])
-    own = examples.beside(model.calibrated(model.predict(examples)[1], examples.leads))
+    own = model.predict(examples).served
     errors = np.full(own.actual.shape, np.nan)
     errors[rows.ravel(), leads[kept] - layout.gap] = np.array(live.errors)[kept]
-    needed = calibrate(replace(own, actual=own.median + errors), context.plan.levels, layout.span)
-    widening = needed.clip(1, MOST_WIDENING)
+    as_it_is = Calibration.none(*model.calibration.by_lead.shape)
+    needed = calibrate(replace(own, actual=own.median + errors), context.plan.levels, as_it_is)
+    widening = needed.by_lead.clip(1 / MOST_WIDENING, MOST_WIDENING)
     summary = LiveCalibration(forecasts=len(examples), widening=float(widening[leads[kept], 0].mean()))
-    return model.factors.numpy() * widening, summary
+    return model.calibration._replace(by_lead=model.calibration.by_lead * widening), summary

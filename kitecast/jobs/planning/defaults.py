@@ -123,6 +123,7 @@ def make_layout(spec: JobSpec, method: Method, training: Panel) -> Layout:
         groups=_groups(spec, training.columns),
         pretrained_lookback=pretrained_lookback(method, step) if PRETRAINED in architectures else 0,
         step_s=step.seconds,
+        bounds=spec.bounds,
     )
 
 

@@ -1,15 +1,17 @@
 """A job's plan: its request with every default filled in. A job that cannot work is refused here, before it queues."""
 
+import math
+
 from kitecast.errors import InputError
 from kitecast.features.layout import Layout
-from kitecast.jobs.budget import DEFAULT_BUDGET_S, require_time
+from kitecast.jobs.budget import DEFAULT_BUDGET_S, affordable_refreshes, require_time
 from kitecast.jobs.planning.defaults import effective_sample_size, fold_count, make_layout
 from kitecast.jobs.planning.feasibility import require_early_values, require_finite_quantiles, require_windows
 from kitecast.jobs.planning.gate import with_gate
 from kitecast.jobs.planning.methods import methods_of, populations_of, ranges_of
 from kitecast.jobs.planning.pretrained import min_history
 from kitecast.jobs.planning.rows import usable_rows, with_source_columns
-from kitecast.jobs.planning.split import Split, make_split
+from kitecast.jobs.planning.split import RowRange, Split, make_split
 from kitecast.jobs.spec import JobSpec, Method
 from kitecast.models.registry import PRETRAINED
 from kitecast.postprocess.live_residuals import LiveResiduals
@@ -53,6 +55,8 @@ class Plan(Record):
     time_budget_s: float | None
     live_residuals: LiveResiduals | None = None
     """The errors that earlier versions of the model made in live use."""
+    refresh_steps: int = 0
+    """For a backtest: the steps between the refreshes that it replays, or 0 if it replays none."""
     restarts: int = 0
     """How often the job has started again because its stored tasks could not be resumed."""
 
@@ -77,6 +81,10 @@ class Plan(Record):
         """The rows before which members are refitted: the end, for the model itself, and each holdout span's start."""
         final = [span.stop for span in self.split.holdout[-1:]] if self.spec.type == "train" else []
         return final + [span.start for span in self.split.holdout]
+
+    def refresh_cutoffs(self, span: RowRange) -> list[int]:
+        """Return the rows within a span of the holdout before which a backtest refreshes the model."""
+        return list(range(span.start, span.stop, self.refresh_steps))[1:] if self.refresh_steps else []
 
 
 def make_plan(spec: JobSpec, panel: Panel) -> Plan:
@@ -105,7 +113,22 @@ def make_plan(spec: JobSpec, panel: Panel) -> Plan:
     for layout in {one.layout.lookback: one.layout for one in candidates if split.folds}.values():
         require_windows(layout, panel, split)
     calendar = Calendar(holidays=spec.holidays, extra_holidays=spec.extra_holidays, extra_workdays=spec.extra_workdays)
-    return Plan(spec=spec, candidates=candidates, split=split, calendar=calendar, time_budget_s=budget_s)
+    return Plan(
+        spec=spec,
+        candidates=candidates,
+        split=split,
+        calendar=calendar,
+        time_budget_s=budget_s,
+        refresh_steps=_refresh_steps(spec, panel, split, budget_s),
+    )
+
+
+def _refresh_steps(spec: JobSpec, panel: Panel, split: Split, budget_s: float | None) -> int:
+    """A backtest refreshes daily, as the service would, or every so many days if it cannot afford that."""
+    if spec.type != "backtest" or not spec.refresh:
+        return 0
+    day = panel.grid.step.per_day
+    return day * math.ceil((len(panel) - split.holdout[0].start) / day / affordable_refreshes(budget_s))
 
 
 def _unscored_from(spec: JobSpec, methods: dict[str, Method], panel: Panel) -> int | None:

@@ -48,11 +48,12 @@ def progress(plan: Plan, tasks_done: int, elapsed_s: float) -> float:
 def _job(plan: Plan) -> Rounds[None]:
     state = SchedulerState()
     results: list[CandidateResult] = []
+    refreshes = sum(len(plan.refresh_cutoffs(span)) for span in plan.split.holdout)
     # A job with too few rows to score has nothing to search or fit either, and goes straight to its last task.
     for position, candidate in enumerate(plan.candidates if plan.split.folds else ()):
         counts = len(plan.candidates) - position, len(plan.cutoffs), len(plan.split.holdout)
         budget = Budget.share_of(
-            plan.time_budget_s, state.now_s, *counts, has_pretrained=PRETRAINED in candidate.ranges
+            plan.time_budget_s, state.now_s, *counts, has_pretrained=PRETRAINED in candidate.ranges, refreshes=refreshes
         )
         results.append((yield from _candidate(plan, position, state, budget)))
     needs = [number for result in results for number in (result.assessment, *result.fits.values())]

@@ -8,7 +8,7 @@ from kitecast.inference import Predictor
 from kitecast.jobs.execution.finish import make_contract
 from kitecast.models.fitting.config import FitConfig
 from kitecast.models.registry import ARCHITECTURES
-from kitecast.postprocess.forecasts import dump_arrays, load_arrays
+from kitecast.postprocess.arrays import dump_arrays, load_arrays
 from kitecast.search.space import SearchSpace
 from kitecast.training.ensemble import Ensemble
 from kitecast.training.export import ExportedModel, export, run

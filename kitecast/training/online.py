@@ -1,0 +1,113 @@
+"""One step of online learning: a model takes in the readings that have come since it last learned."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from kitecast.features.layout import Layout
+from kitecast.models.fitting.config import FitConfig
+from kitecast.models.member import FittedMember
+from kitecast.models.spec import TrainingSpec
+from kitecast.postprocess.aggregation import Blending, aggregate
+from kitecast.postprocess.calibration import Calibration, calibrate, independent_forecasts
+from kitecast.postprocess.error_log import ErrorLog
+from kitecast.series.grid import DAY_S
+from kitecast.training.ensemble import Ensemble
+from kitecast.training.training_set import TrainingSet
+from kitecast.types import Floats
+
+# Ages are counted in periods, within which errors are taken to be dependent. A period is a day, or five steps of
+# daily or monthly data.
+STEPS_PER_DATED_PERIOD = 5
+WEIGHT_HALF_LIVES = {3.0: 0.7, 30.0: 0.3}
+"""Errors are discounted by this mix of half-lives. The short one follows a break, and the long one evens out luck."""
+CALIBRATION_HALF_LIFE, CALIBRATION_PRIOR_FORECASTS = 14, 3
+TRAINING_HALF_LIFE, RECENT_SHARE = 30, 0.5
+"""This share of the training windows is drawn from recent periods, and the rest evenly from the whole history."""
+TRAINING_WINDOWS, MOST_EPOCHS = 2000, 8
+LOGGED_WINDOWS_PER_PERIOD, MOST_LOGGED_WINDOWS = 48, 1000
+LOGGED_POINTS, MOST_LOGGED_POINTS = 20_000, 100_000
+"""How many steps the log keeps for one series, and for a whole fleet."""
+
+
+@dataclass(frozen=True)
+class OnlineModel:
+    ensemble: Ensemble
+    log: ErrorLog
+    learned_until: int
+    """The first row that the model has not learned from."""
+    prior_blending: Blending
+    prior_calibration: Calibration
+    """These two are what the job found. With few recent errors, a refresh stays near them."""
+
+
+def update(
+    model: OnlineModel,
+    training_set: TrainingSet,
+    levels: tuple[float, ...],
+    training: TrainingSpec,
+    seed: int,
+    check_cancelled: Callable[[], object],
+) -> OnlineModel:
+    """Return the model after it has learned from the rows up to the training set's cutoff.
+
+    The training set must have the model's scaler. The fitted members are changed in place.
+    """
+    rng, stop, period = np.random.default_rng(seed), training_set.cutoff, _period(training_set.layout)
+    ensemble = Ensemble(training_set.features, model.ensemble.members, model.ensemble.blending, model.prior_calibration)
+    periods, series_count = (stop - model.learned_until) / period, len(training_set.sampler.actuals)
+    # The new rows are forecast before they are learned, which is what makes the log out of sample.
+    errors = _errors_since(ensemble, training_set, model.learned_until, periods * series_count, rng)
+    log = model.log.extended(errors, min(LOGGED_POINTS * math.isqrt(series_count), MOST_LOGGED_POINTS))
+
+    if fitted := [member for member in ensemble.members if isinstance(member, FittedMember)]:
+        series, origins = training_set.sampler.origins(0)
+        recency = _discount((stop - origins) / period, {TRAINING_HALF_LIFE: 1})
+        chance = RECENT_SHARE * recency / recency.sum() + (1 - RECENT_SHARE) / len(origins)
+        drawn = rng.choice(len(origins), TRAINING_WINDOWS, p=chance)
+        examples = training_set.training_examples(series[drawn], origins[drawn], rng)
+        epochs = min(math.ceil(math.sqrt(periods)), MOST_EPOCHS)
+        tuning = training.model_copy(update={"schedule": "cosine", "patience": None})
+        torch.manual_seed(seed)
+        for member in fitted:
+            member.update(examples, FitConfig(tuning, seed, epochs=epochs, check_cancelled=check_cancelled))
+
+    blending, calibration = model.prior_blending, model.prior_calibration
+    scored, forecasts = log.beside(training_set.sampler.actuals, training_set.features.scaler.sizes.numpy())
+    if len(scored):
+        ages = (scored.time.max() - scored.time) / period
+        weight = _discount(ages, WEIGHT_HALF_LIVES)
+        independent = independent_forecasts(scored.time, weight, period)
+        blending = aggregate(scored, forecasts, weight, independent, blending)
+        weight = _discount(ages, {CALIBRATION_HALF_LIFE * max(ensemble.features.layout.span / period / 2, 1): 1})
+        calibration = calibrate(forecasts, levels, calibration, CALIBRATION_PRIOR_FORECASTS, weight)
+    ensemble = Ensemble(training_set.features, ensemble.members, blending, calibration)
+    return replace(model, ensemble=ensemble, log=log, learned_until=stop)
+
+
+def _errors_since(
+    ensemble: Ensemble, training_set: TrainingSet, start: int, periods: float, rng: np.random.Generator
+) -> ErrorLog:
+    """Forecast the rows from `start` on, at a sample of all leads."""
+    series, origins = training_set.sampler.origins(start - training_set.layout.span + 1)
+    if not origins.size:
+        return ErrorLog.empty(len(ensemble.members), ensemble.calibration.by_lead.shape[1])
+    # A longer span has fewer of each window's leads among the new rows.
+    spans = max(training_set.layout.span / _period(training_set.layout) / 2, 1)
+    drawn = rng.permutation(len(origins))[
+        : min(math.ceil(LOGGED_WINDOWS_PER_PERIOD * (periods + spans - 1)), MOST_LOGGED_WINDOWS)
+    ]
+    prediction = ensemble.predict(training_set.make_examples(training_set.sampler, series[drawn], origins[drawn], rng))
+    errors = ErrorLog.of(prediction.blended, prediction.medians)
+    return errors.rows(errors.time >= start)
+
+
+def _period(layout: Layout) -> int:
+    return DAY_S // layout.step_s if 0 < 2 * layout.step_s <= DAY_S else STEPS_PER_DATED_PERIOD
+
+
+def _discount(ages: Floats, half_lives: Mapping[float, float]) -> Floats:
+    return np.asarray(sum(share * 0.5 ** (ages / half_life) for half_life, share in half_lives.items()))
