@@ -29,7 +29,7 @@ def run_job(
     spec: JobSpec,
     panel: Panel,
     device: str | None = None,
-    on_round: Callable[[Round], None] = lambda _: None,
+    on_round: Callable[[Round], object] = lambda _: None,
     processes: int = 1,
 ) -> JobOutput:
     started, plan = time.monotonic(), make_plan(spec, panel)

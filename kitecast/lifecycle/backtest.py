@@ -1,10 +1,14 @@
 """What a model file would have forecast at past origins, from the rows of a dataset."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from kitecast.errors import InputError
+from kitecast.inference.contract import Contract
 from kitecast.inference.predictor import LARGEST_BATCH, Predictor
-from kitecast.series.faults import FaultLimits
 from kitecast.series.panel import Panel
+from kitecast.text import quoted
 from kitecast.types import Floats, Ints
 from kitecast.windows.covariates import PastForecasts
 from kitecast.windows.sampler import WindowSampler, calendar_times
@@ -15,22 +19,33 @@ def backtest(model: Predictor, panel: Panel, series: Ints, origins: Ints) -> Flo
 
     `series` are positions in the model's contract, and `origins` are rows of the panel.
     """
-    contract, panel = model.contract, panel.select(model.contract.input_columns)
-    for name in contract.categories:
-        column = panel.values[..., contract.input_columns.index(name)]
-        column[:] = contract.recode(name, panel.categories[name], column)
-    # The panel may have more series than the model, and in another order.
-    in_panel = np.array([panel.series.index(name) for name in contract.series] or [0])
-    faults = [FaultLimits()] * len(panel.values)
-    for position, profile in zip(in_panel.tolist(), contract.profiles, strict=True):
-        faults[position] = profile.faults
+    contract, panel = model.contract, as_model_inputs(model.contract, panel)
     calendar = contract.calendar.values(panel.grid, calendar_times(panel, contract.window))
     issued = PastForecasts.of(panel, contract.future_columns, contract.gate)
-    sampler = WindowSampler(contract.window, panel.values, calendar, faults, issued)
+    sampler = WindowSampler(contract.window, panel.values, calendar, [one.faults for one in contract.profiles], issued)
 
     forecasts = np.empty((len(origins), contract.horizon, 1 + len(contract.quantiles)))
     for first in range(0, len(origins), LARGEST_BATCH):
         batch = slice(first, first + LARGEST_BATCH)
-        windows = sampler.windows(in_panel[series[batch]], origins[batch])._replace(series=series[batch])
-        forecasts[batch] = np.dstack(model.run(*windows.as_onnx_inputs()))
+        forecasts[batch] = np.dstack(model.run(*sampler.windows(series[batch], origins[batch]).as_onnx_inputs()))
     return forecasts
+
+
+def as_model_inputs(contract: Contract, panel: Panel) -> Panel:
+    """Return a copy of the panel with just the model's series and columns, and with its labels numbered as there."""
+    step_s = contract.grid.step.seconds
+    if panel.grid != contract.grid or (step_s and int(panel.start.astype(int)) % step_s != contract.phase_s):
+        raise InputError("dataset_mismatch", "The model's dataset no longer has the model's steps. Train it again.")
+    if lacking := sorted(set(contract.series or ("",)) - set(panel.series or ("",))):
+        raise InputError("dataset_mismatch", f"The model's dataset has no series {quoted(lacking)}. Train it again.")
+    panel = panel.select(contract.input_columns)
+    if set(panel.categories) != set(contract.categories):
+        raise InputError("dataset_mismatch", "The model's dataset has other text columns than before. Train it again.")
+    known = {name: position for position, name in enumerate(panel.series)}
+    positions = np.array([known[name] for name in contract.series] or [0])
+    values = panel.values[positions]
+    for name in contract.categories:
+        column = values[..., contract.input_columns.index(name)]
+        column[:] = contract.recode(name, panel.categories[name], column)
+    issues = {name: one.of_series(positions) for name, one in panel.issues.items()}
+    return replace(panel, values=values, series=contract.series, categories=contract.categories, issues=issues)

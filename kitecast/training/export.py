@@ -62,8 +62,7 @@ def export(model: ExportedModel, contract: Contract, windows: Windows) -> bytes:
     graph.graph.input.extend(inputs)
     for node in graph.graph.node:
         node.doc_string = ""  # It holds paths of the machine that trained.
-    onnx.helper.set_model_props(graph, {METADATA_KEY: contract.model_dump_json()})
-    return bytes(graph.SerializeToString())
+    return _saved(graph, contract)
 
 
 def with_new_weights(file: bytes, model: ExportedModel, contract: Contract) -> bytes:
@@ -72,8 +71,11 @@ def with_new_weights(file: bytes, model: ExportedModel, contract: Contract) -> b
     for tensor in graph.graph.initializer:
         if tensor.name in weights:
             tensor.CopyFrom(onnx.numpy_helper.from_array(weights[tensor.name].numpy(), tensor.name))
-    onnx.helper.set_model_props(graph, {METADATA_KEY: contract.model_dump_json()})
-    return bytes(graph.SerializeToString())
+    return _saved(graph, contract)
+
+
+def with_contract(file: bytes, contract: Contract) -> bytes:
+    return _saved(onnx.load_from_string(file), contract)
 
 
 def run(file: bytes | Predictor, windows: Windows) -> tuple[Floats, Floats]:
@@ -82,9 +84,9 @@ def run(file: bytes | Predictor, windows: Windows) -> tuple[Floats, Floats]:
 
 
 @torch.no_grad()
-def verify(file: bytes, model: ExportedModel, windows: Windows) -> float:
+def verify(predictor: Predictor, model: ExportedModel, windows: Windows) -> float:
     """Return the file's largest difference from torch, alone and in a batch. Raise if it is beyond tolerance."""
-    predictor, expected = Predictor(file), model(*_onnx_tensors(windows))[1].numpy()
+    expected = model(*_onnx_tensors(windows))[1].numpy()
     alone = run(predictor, Windows._make(table[:1] for table in windows))[1]
     served = np.concatenate([run(predictor, windows)[1], alone])
     expected = np.concatenate([expected, expected[:1]])
@@ -97,6 +99,11 @@ def verify(file: bytes, model: ExportedModel, windows: Windows) -> float:
             "so it was not stored.",
         )
     return float(difference.max())
+
+
+def _saved(graph: onnx.ModelProto, contract: Contract) -> bytes:
+    onnx.helper.set_model_props(graph, {METADATA_KEY: contract.model_dump_json()})
+    return bytes(graph.SerializeToString())
 
 
 def _onnx_tensors(windows: Windows) -> tuple[Tensor, ...]:

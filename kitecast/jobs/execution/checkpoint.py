@@ -17,7 +17,8 @@ from kitecast.postprocess.calibration import Calibration
 from kitecast.postprocess.error_log import ErrorLog
 from kitecast.training.ensemble import Ensemble
 from kitecast.training.online import OnlineModel
-from kitecast.types import Record
+from kitecast.training.training_set import TrainingSet
+from kitecast.types import Floats, Record
 
 
 class CheckpointHeader(Record):
@@ -25,6 +26,8 @@ class CheckpointHeader(Record):
     members: tuple[MemberConfig, ...]
     fitted_steps: int
     """How long the history was at the last full fit."""
+    trained_s: int
+    """The last step that the version's job learned, in seconds since 1970. Refreshes screen all later rows."""
     start_s: int
     """The time from which positions are counted, in seconds since 1970."""
     learned_until: int
@@ -36,7 +39,14 @@ class Checkpoint:
     arrays: dict[str, np.ndarray]
 
     @classmethod
-    def of(cls, context: JobContext, members: tuple[MemberConfig, ...], model: OnlineModel, fitted_steps: int) -> Self:
+    def of(
+        cls,
+        context: JobContext,
+        members: tuple[MemberConfig, ...],
+        model: OnlineModel,
+        fitted_steps: int,
+        trained_s: int,
+    ) -> Self:
         ensemble = model.ensemble
         parts = {
             "features": ensemble.features.state(),
@@ -50,6 +60,7 @@ class Checkpoint:
             plan=context.plan.model_copy(update={"live_residuals": None}),
             members=members,
             fitted_steps=fitted_steps,
+            trained_s=trained_s,
             start_s=int(context.panel.start.astype("M8[s]").astype(int)),
             learned_until=model.learned_until,
         )
@@ -57,10 +68,9 @@ class Checkpoint:
             header, {name: one for prefix, part in parts.items() for name, one in prefixed(prefix, part).items()}
         )
 
-    def model(self, context: JobContext) -> OnlineModel:
+    def model(self, context: JobContext, training_set: TrainingSet) -> OnlineModel:
         """Rebuild the model, with its positions counted from the first row of the context's panel."""
         header, arrays, (candidate,) = self.header, self.arrays, context.plan.candidates
-        training_set = context.make_training_set(candidate, len(context.panel))
         training_set.features.load_state(unprefixed("features", arrays))
         members = [
             context.build_member(candidate, training_set, one.architecture, one.params) for one in header.members
@@ -75,6 +85,10 @@ class Checkpoint:
         return OnlineModel(
             ensemble, replace(log, time=log.time + shift), header.learned_until + shift, prior_blending, prior
         )
+
+    @property
+    def weights(self) -> Floats:
+        return self.arrays["blending/weights"].astype(float)
 
     def dumps(self) -> bytes:
         return dump_arrays(self.arrays | {"header": np.frombuffer(self.header.model_dump_json().encode(), np.uint8)})

@@ -1,6 +1,6 @@
 """What a worker keeps between the tasks of one job: its rows, and the training sets that were made from them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -34,6 +34,8 @@ class JobContext:
         self.panel = usable_rows(plan.spec, panel)
         self.clock: Clock = lambda: 0
         """The clock of the task that is running."""
+        self.check_cancelled: Callable[[], object] = lambda: self.clock()
+        """Raises if the work should stop. The lambda finds the clock of whichever task is running at the time."""
         self.forecasts = PastForecasts.of(self.panel, plan.spec.future_covariates, plan.spec.gate)
         self._calendars: dict[int, Floats] = {}
         self._training_sets: dict[tuple[str, float, int], TrainingSet] = {}
@@ -108,6 +110,6 @@ class JobContext:
             cutoff,
             candidate.method.training.sensor_dropout,
             plan.spec.seed,
-            lambda: self.clock(),  # The lambda finds the clock of whichever task is running later.
+            self.check_cancelled,
             examples_limit_s(plan.time_budget_s, training_sets),
         )

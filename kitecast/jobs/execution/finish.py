@@ -6,6 +6,7 @@ from importlib.metadata import version
 import numpy as np
 
 from kitecast.inference.contract import Contract
+from kitecast.inference.predictor import Predictor
 from kitecast.inference.profiles import learn_profiles
 from kitecast.jobs.execution.assess import Assessment
 from kitecast.jobs.execution.checkpoint import Checkpoint
@@ -81,7 +82,7 @@ def _finish_unscored(context: JobContext, warnings: list[str], libraries: dict[s
 def _state(context: JobContext, members: tuple[MemberConfig, ...], ensemble: Ensemble, assessment: Assessment) -> bytes:
     steps = len(context.panel)
     model = OnlineModel(ensemble, assessment.log, steps, ensemble.blending, ensemble.calibration)
-    return Checkpoint.of(context, members, model, steps).dumps()
+    return Checkpoint.of(context, members, model, steps, int(context.panel.times[-1].astype(int))).dumps()
 
 
 def make_contract(context: JobContext, training_set: TrainingSet, model: Ensemble, totals: Totals | None) -> Contract:
@@ -131,7 +132,9 @@ def _model_file(
     windows = sampler.windows(series[:VERIFIED_WINDOWS], origins[:VERIFIED_WINDOWS], contract.lookback)
     file = export(model, contract, windows)
     windows.blank(list(range(1, len(contract.input_columns))), slice(1, 2))
-    report = ExportReport(difference_from_torch=verify(file, model, windows), quantized=False, bytes=len(file))
+    report = ExportReport(
+        difference_from_torch=verify(Predictor(file), model, windows), quantized=False, bytes=len(file)
+    )
     if not (candidate.method.quantize and context.plan.split.folds):
         return file, report
 

@@ -107,7 +107,7 @@ def _fit_config(context: JobContext, task: Task, args: FitArgs, seed: int, fits:
         derived_seed(context.plan.spec.seed, seed),
         context.device,
         time_limit_s=fit_limit_s(args.time_limit_s, _seconds_left(context, task, args), fits, fits_left),
-        check_cancelled=context.clock,
+        check_cancelled=context.check_cancelled,
     )
 
 

@@ -13,15 +13,16 @@ from kitecast.postprocess.error_log import ErrorLog
 from kitecast.postprocess.forecasts import Forecasts
 from kitecast.training.ensemble import Ensemble
 from kitecast.training.online import OnlineModel, update
+from kitecast.training.training_set import TrainingSet
 from kitecast.types import Floats
 
 
-def refreshed(context: JobContext, candidate: CandidatePlan, model: OnlineModel, cutoff: int) -> OnlineModel:
-    """Return the model after it has learned from the rows before `cutoff`. Its members are changed in place."""
-    plan, training_set = context.plan, context.make_training_set(candidate, cutoff)
+def refreshed(context: JobContext, training_set: TrainingSet, model: OnlineModel) -> OnlineModel:
+    """Return the model after it has learned from the training set's rows. Its members are changed in place."""
+    plan = context.plan
     training_set.features.load_state(model.ensemble.features.state())
-    seed = derived_seed(plan.spec.seed, cutoff)
-    return update(model, training_set, plan.levels, candidate.method.training, seed, context.clock)
+    seed = derived_seed(plan.spec.seed, training_set.cutoff)
+    return update(model, training_set, plan.levels, plan.candidates[0].method.training, seed, context.check_cancelled)
 
 
 def predict_with_refreshes(
@@ -38,7 +39,7 @@ def predict_with_refreshes(
     turns, rows, predictions = np.searchsorted(cutoffs, examples.origin.numpy(), "right"), [], []
     for turn in range(int(turns.max()) + 1):
         if turn:
-            model = refreshed(context, candidate, model, cutoffs[turn - 1])
+            model = refreshed(context, context.make_training_set(candidate, cutoffs[turn - 1]), model)
         if (own := np.flatnonzero(turns == turn)).size:
             rows.append(own)
             predictions.append(model.ensemble.predict(examples.rows(torch.from_numpy(own))))

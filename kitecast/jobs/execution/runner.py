@@ -24,7 +24,7 @@ class Runner:
 
     def run(self, task: Task, artifacts: Artifacts, clock: Clock) -> TaskResult:
         started, self._context.clock = time.monotonic(), clock
-        with _cpu_set_for_training():
+        with cpu_set_for_training():
             result = _perform(self._context, task, artifacts)
         outcome = result.outcome.model_copy(update={"seconds": time.monotonic() - started})
         return TaskResult(outcome, result.artifact, result.output)
@@ -45,7 +45,7 @@ def _perform(context: JobContext, task: Task, artifacts: Artifacts) -> TaskResul
 
 
 @contextmanager
-def _cpu_set_for_training() -> Iterator[None]:
+def cpu_set_for_training() -> Iterator[None]:
     threads = torch.get_num_threads()
     # Sums round differently for each number of threads, and tensors this small gain nothing from a second one.
     torch.set_num_threads(1)

@@ -8,6 +8,7 @@ from kitecast.jobs.budget import QUICK_REFIT_SHARE, refit_limit_s
 from kitecast.jobs.planning.plan import Plan
 from kitecast.jobs.scheduling.state import Rounds, SchedulerState
 from kitecast.jobs.tasks import EnsembleConfig, Outcome, RefitArgs, RefitTasks
+from kitecast.models.registry import PRETRAINED
 
 NEARLY_DONE = 0.9
 """A refit that had time for less than this share of its training is reported as cut short."""
@@ -33,11 +34,12 @@ def run_refits(
     pairs = list(product(cutoffs, range(len(ensemble.members))))
     # A worker keeps the examples of only a few cutoffs, so a backtest finishes one before it starts the next.
     pairs = pairs if len(cutoffs) > 2 else sorted(pairs, key=lambda pair: pair[1])
+    first_fitted = next((at for at, one in enumerate(ensemble.members) if one.architecture != PRETRAINED), 0)
     tasks = []
     for cutoff, position in pairs:
         member = ensemble.members[position]
         share = member.seconds / sum(one.seconds for one in ensemble.members)
-        required = position == 0 or share < QUICK_REFIT_SHARE or ensemble.is_fixed
+        required = position == first_fitted or share < QUICK_REFIT_SHARE or ensemble.is_fixed
         args = RefitArgs(
             required=required, time_limit_s=refit_limit_s(allowance_s, share), member=member, cutoff=cutoff
         )
