@@ -1,9 +1,14 @@
-"""What makes a version: an upload, more rows, a join, new column names, or resampling.
+"""The changes that make a version: an upload, more rows, a join, new column names or meanings, and resampling.
 
-Files are read before the write transaction starts, because on SQLite that shuts out every other writer.
+Files are read before the write transaction starts, because on SQLite a transaction blocks every other writer.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+from sqlalchemy.orm import Session
 
 from app.datasets import station, storage
 from app.datasets.schemas import (
@@ -18,12 +23,22 @@ from app.datasets.schemas import (
     RowsForm,
     UploadForm,
 )
-from app.datasets.service import find_version, load_readings, load_rows, lock_latest, summarize, summary_fields
+from app.datasets.service import (
+    find_version,
+    load_rows,
+    load_stored,
+    lock_latest,
+    settings_of,
+    summarize,
+    summary_fields,
+)
 from app.datasets.tables import DatasetVersion
 from app.db import Database
 from kitecast.errors import ConflictError, InputError
 from kitecast.series import amend
 from kitecast.series.chunks import pack
+from kitecast.series.columns.guess import decide_meaning
+from kitecast.series.columns.meaning import PARTS, Declaration, Meanings
 from kitecast.series.export import to_columns
 from kitecast.series.findings import Finding
 from kitecast.series.forecasts import read_forecasts
@@ -32,14 +47,15 @@ from kitecast.series.join import join
 from kitecast.series.options import ReadOptions
 from kitecast.series.overview import overview_of
 from kitecast.series.quality import inspect
-from kitecast.series.read import Upload, read_file
+from kitecast.series.read import Upload, read_file, with_units
 from kitecast.series.reader.context import Context
-from kitecast.series.readings import ISSUED, DatasetInfo, check_named
+from kitecast.series.readings import ISSUED, DatasetInfo, Readings, check_named
 from kitecast.series.resample import resample
 from kitecast.text import quoted
 from kitecast.types import Json
 
 PREVIEW_ROWS = 10
+T = TypeVar("T")
 
 
 def upload(database: Database, form: UploadForm) -> DatasetChanged:
@@ -47,7 +63,8 @@ def upload(database: Database, form: UploadForm) -> DatasetChanged:
         with database.read() as session:
             storage.check_name_is_free(session, form.name)
     rows = read_file(form.file.file.read(), Context(form.reading))
-    settings = DatasetSettings(options=form.reading, read_as=rows.read_as, units=rows.units)
+    options = form.reading.model_copy(update={"meanings": None})
+    settings = DatasetSettings(options=options, read_as=rows.read_as).with_meanings(rows.meanings)
     settings = station.with_station(settings, form, rows.readings.info)
     change = Change(kind="upload", added=len(rows.readings), findings=tuple(rows.findings))
     reply = _start(database, form.name, rows, settings, change, dry_run=form.dry_run)
@@ -59,32 +76,37 @@ def resample_dataset(database: Database, name: str, request: ResampleRequest) ->
     with database.read() as session:
         storage.check_name_is_free(session, request.name)
         version = find_version(session, name)
-        source, units = load_rows(session, version), summarize(version).units
-    step, joined = Step.parse(request.step), DatasetSettings(**version.settings).joined_steps
-    readings, findings = resample(source, step, request.rules, units, joined, request.min_coverage)
+        source, before = load_rows(session, version), settings_of(session, version)
+    step, joined, meanings = Step.parse(request.step), before.joined_steps, station.all_meanings(before)
+    readings, meanings, findings = resample(source, step, request.rules, meanings, joined, request.min_coverage)
     still_repeated = {column: own for column, own in joined.items() if Step.parse(own).mean_seconds > step.mean_seconds}
-    settings = DatasetSettings(units=units, joined_steps=still_repeated)
+    settings = DatasetSettings(joined_steps=still_repeated).with_meanings(meanings)
     change = Change(kind="resample", added=len(readings), findings=tuple(findings))
-    rows = Upload(readings, units, ReadOptions(), findings)
+    rows = Upload(readings, meanings, ReadOptions(), findings)
     return _start(database, request.name, rows, settings, change, dry_run=False)
 
 
 def put_rows(database: Database, name: str, form: RowsForm, body: bytes, *, is_json: bool) -> DatasetChanged:
     with database.read() as session:
         version = find_version(session, name)
-    info, settings = DatasetInfo(**version.info), DatasetSettings(**version.settings)
+        info, settings = DatasetInfo(**version.info), settings_of(session, version)
     if is_json:
-        rows = amend.read_json_rows(body, form.reading, info, settings.read_as)
+        rows = amend.read_json_rows(body, form.reading, info, settings.read_as, settings.meanings)
     else:
-        rows = amend.read_file_rows(body, form.reading, settings.options, info, settings.read_as)
+        rows = amend.read_file_rows(body, form.reading, settings.options, info, settings.read_as, settings.meanings)
     change = Change(kind="rows", findings=tuple(rows.findings))
-    return _lay_over(database, version, rows, change, new_columns=form.new_columns, dry_run=form.dry_run)
+    return _add_rows(database, version, rows, change, new_columns=form.new_columns, dry_run=form.dry_run)
 
 
 def put_forecasts(database: Database, name: str, cells: Json) -> ForecastsStored:
     with database.read() as session:
         seen = find_version(session, name)
-    rows = read_forecasts(cells, DatasetInfo(**seen.info), DatasetSettings(**seen.settings).read_as.missing)
+    settings = DatasetSettings(**seen.settings)
+    rows = read_forecasts(cells, DatasetInfo(**seen.info), settings.read_as.missing)
+    for column in set(rows.columns) & set(settings.meanings):
+        values = rows.frame[column].to_numpy()
+        if (codes := values[settings.meanings[column].is_code(values)]).size:
+            raise InputError("bad_value", f"Column {column!r} has {codes[0]:g}, a code for a missing value. Send null.")
     chunks = pack(rows, seen.info["columns"])
     with database.write() as session:
         parent = lock_latest(session, name)
@@ -99,16 +121,19 @@ def join_onto(database: Database, name: str, form: JoinForm) -> DatasetChanged:
         raise InputError("invalid_request", "Give what to join as either `file` or `dataset`.")
     with database.read() as session:
         version = find_version(session, name)
-        base = load_readings(session, version)
+        base, meanings = load_stored(session, version), settings_of(session, version).meanings
         if form.file:
             options = form.reading.over(ReadOptions(timezone=base.grid.timezone))
-            other, repeated = read_file(form.file.file.read(), Context(options)), {}
+            other, repeated = read_file(form.file.file.read(), Context(options), meanings), {}
         else:
             if given := form.reading.model_dump(exclude_none=True):
                 raise InputError("invalid_request", f"{quoted(given)} only applies to a `file`. Leave it out.")
             stored = find_version(session, form.dataset or "")
-            other = Upload(load_rows(session, stored), summarize(stored).units, ReadOptions(), [])
-            repeated = DatasetSettings(**stored.settings).joined_steps
+            theirs = settings_of(session, stored)
+            other = Upload(
+                load_rows(session, stored).without_codes(meanings), station.all_meanings(theirs), ReadOptions(), []
+            )
+            repeated = theirs.joined_steps
     if not form.overwrite and (shared := [column for column in other.readings.columns if column in base.columns]):
         raise InputError(
             "name_taken", f"The dataset already has {quoted(shared)}. `rename` or `drop` it, or say `overwrite=true`."
@@ -119,38 +144,86 @@ def join_onto(database: Database, name: str, form: JoinForm) -> DatasetChanged:
     own_step = other.readings.grid.step
     joined = {} if own_step == base.grid.step else dict.fromkeys(readings.columns, str(own_step))
     joined |= repeated
-    return _lay_over(database, version, rows, change, new_columns=True, dry_run=form.dry_run, joined_steps=joined)
+    return _add_rows(database, version, rows, change, new_columns=True, dry_run=form.dry_run, joined_steps=joined)
 
 
 def change_columns(database: Database, name: str, request: ColumnsRequest) -> DatasetColumnsChanged:
     with database.write() as session:
         parent = lock_latest(session, name)
-        before, settings = DatasetInfo(**parent.info), DatasetSettings(**parent.settings)
+        before, settings = DatasetInfo(**parent.info), settings_of(session, parent)
         info = before.renamed(request.rename)
         names = dict(zip(before.columns, info.columns, strict=True))
-        check_named("units", [column for column in request.units if column not in names], info.columns)
-        units: dict[str, str | None] = {names[column]: unit for column, unit in settings.units.items()}
-        units |= {column if column in info.columns else names[column]: unit for column, unit in request.units.items()}
-        # Files to append will still carry the names of the first one.
+        stored = load_stored(session, parent)
+        stored = replace(stored, frame=stored.frame.rename(columns=names))
+        earlier = {names[column]: meaning for column, meaning in settings.meanings.items()}
+        changed = _redeclared(earlier, _requested_declarations(request, names), stored)
+        rows, findings = _affected_rows(stored, earlier, changed)
+        # Later files will still have the column names of the first one.
         in_files = request.rename | {old: names.get(new, new) for old, new in (settings.options.rename or {}).items()}
         update = {
             "options": settings.options.model_copy(update={"rename": in_files or None}),
-            "units": {column: unit for column, unit in units.items() if unit},
             "joined_steps": {names[column]: step for column, step in settings.joined_steps.items()},
             "station": station.renamed(settings, before, names),
         }
-        settings, findings = station.with_station(settings.model_copy(update=update), request, info), []
-        if settings.station:
-            stored = load_readings(session, parent)
-            findings = station.check(settings, info, replace(stored, frame=stored.frame.rename(columns=names)))
-        version = storage.extend(session, parent, info, settings, Change(kind="columns"), [])
-        return DatasetColumnsChanged(**dict(summarize(version)), findings=findings)
+        settings = station.with_station(settings.model_copy(update=update), request, info)
+        settings = settings.with_meanings(earlier | changed)
+        findings += station.check(settings, info, stored.without_codes(changed))
+        change = Change(kind="columns", updated=len(rows), findings=tuple(findings))
+        version = storage.extend(session, parent, info, settings, change, pack(rows, info.columns))
+        meanings = station.all_meanings(settings)
+        return DatasetColumnsChanged(**dict(summarize(version)), meanings=meanings, findings=findings)
+
+
+def _requested_declarations(request: ColumnsRequest, names: Mapping[str, str]) -> dict[str, Declaration]:
+    """Return the declarations by new name. A renamed column has one even if it is empty, since its name is evidence."""
+
+    def by_new_name(option: str, given: Mapping[str, T]) -> dict[str, T]:
+        check_named(option, [column for column in given if column not in names], names.values())
+        return {column if column in names.values() else names[column]: value for column, value in given.items()}
+
+    withdrawn = Declaration.model_validate(dict.fromkeys(PARTS))
+    declared = {column: one or withdrawn for column, one in by_new_name("meanings", request.meanings).items()}
+    renamed = {column: Declaration() for column in request.rename.values()}
+    return renamed | with_units(declared, by_new_name("units", request.units))
+
+
+def _redeclared(earlier: Meanings, declared: Mapping[str, Declaration], stored: Readings) -> Meanings:
+    """Return the new meaning of each stored column that has a declaration."""
+    return {
+        column: decide_meaning(column, stored.numeric(column), one.over(earlier[column].declared), earlier[column])
+        for column, one in declared.items()
+    }
+
+
+def _affected_rows(stored: Readings, earlier: Meanings, changed: Meanings) -> tuple[Readings, list[Finding]]:
+    """Return the rows that new meanings affect, as they are to be stored, and findings about them.
+
+    A new missing code is cleared, as it would have been at upload. A value that a new bound shuts out or lets in is
+    stored again as it is, because caches of recent rows only reload the times that a version has chunks for.
+    """
+    is_affected, findings, cleared = np.zeros(len(stored), bool), [], {}
+    for column, meaning in changed.items():
+        if (values := stored.numeric(column)) is None:
+            continue
+        is_code = meaning.is_code(values) & (meaning.missing_codes != earlier[column].missing_codes)
+        is_outside = meaning.is_out_of_bounds(values) & ~is_code
+        is_affected |= is_code | (is_outside != earlier[column].is_out_of_bounds(values))
+        if count := int(is_code.sum()):
+            cleared[column] = meaning
+            detail = f"{quoted(np.unique(values[is_code]).tolist(), 5)} in column {column!r} became missing values."
+            findings.append(Finding(code="missing_codes", detail=detail, column=column, count=count))
+    usable = stored.without_codes(cleared)
+    bounded = [column for column, one in changed.items() if one.declared_bounds != earlier[column].declared_bounds]
+    if bounded:
+        found = inspect(replace(usable, frame=usable.frame[usable.keys + bounded]), changed, since=usable.times[0])
+        findings += [finding for finding in found if finding.code == "out_of_bounds"]
+    return usable.take(is_affected), findings
 
 
 def _start(
     database: Database, name: str, rows: Upload, settings: DatasetSettings, change: Change, *, dry_run: bool
 ) -> DatasetChanged:
-    info, faults = rows.readings.info, inspect(rows.readings)
+    info, faults = rows.readings.info, inspect(rows.readings, settings.meanings)
     faults += station.check(settings, info, rows.readings)
     if not dry_run:
         chunks = pack(rows.readings, info.columns)
@@ -159,7 +232,7 @@ def _start(
     return _reply(name, 1, info, settings, change, rows, faults, dry_run=dry_run)
 
 
-def _lay_over(
+def _add_rows(
     database: Database,
     seen: DatasetVersion,
     rows: Upload,
@@ -169,29 +242,42 @@ def _lay_over(
     dry_run: bool,
     joined_steps: dict[str, str] | None = None,
 ) -> DatasetChanged:
-    """The rows were read for the version `seen`. Others may have been added since."""
+    """Store rows that were read for the version `seen`. Other versions may have been added since then."""
     name, readings = seen.dataset.name, rows.readings
     with database.read() if dry_run else database.write() as session:
         parent = find_version(session, name) if dry_run else lock_latest(session, name)
-        before, settings = DatasetInfo(**parent.info), DatasetSettings(**parent.settings)
+        before, settings = DatasetInfo(**parent.info), settings_of(session, parent)
         _check_unchanged(seen, parent)
         station.check_not_derived(settings, readings.columns)
         amend.check_fits(readings, before, new_columns=new_columns)
-        nearby = load_readings(session, parent, amend.surroundings(readings))
+        nearby = load_stored(session, parent, amend.surroundings(readings))
         nearby = nearby.of_series(readings.info.series) if before.series else nearby
         added, findings = amend.compare(readings, nearby, before)
         info = before.including(readings.info, added)
-        units, joined = amend.merge_units(settings.units, rows.units, readings), settings.joined_steps
+        settings, joined = _with_added_meanings(session, parent, settings, rows), settings.joined_steps
         if joined_steps is not None:
             joined = {column: step for column, step in joined.items() if column not in readings.columns} | joined_steps
-        settings = settings.model_copy(update={"units": units, "joined_steps": joined})
+        settings = settings.model_copy(update={"joined_steps": joined})
         findings += station.check_rows(settings, info, readings, nearby)
         counts = {"added": added, "updated": len(readings) - added, "findings": (*change.findings, *findings)}
         change = change.model_copy(update=counts)
         if not dry_run:
             storage.extend(session, parent, info, settings, change, pack(readings, info.columns))
         number = parent.number + 1
-    return _reply(name, number, info, settings, change, rows, amend.faults_among(readings, nearby), dry_run=dry_run)
+    faults = amend.faults_among(readings, nearby, settings.meanings)
+    return _reply(name, number, info, settings, change, rows, faults, dry_run=dry_run)
+
+
+def _with_added_meanings(
+    session: Session, parent: DatasetVersion, settings: DatasetSettings, rows: Upload
+) -> DatasetSettings:
+    """Add the meanings of new columns. A stored column keeps its meaning, but takes the rows' unit if it had none."""
+    amend.check_units(settings.units, rows.units)
+    meanings = settings.meanings | {name: one for name, one in rows.meanings.items() if name not in settings.meanings}
+    lacking = settings.meanings.keys() - settings.units.keys()
+    if declared := {name: Declaration.model_construct(unit=rows.units[name]) for name in lacking & rows.units.keys()}:
+        meanings |= _redeclared(meanings, declared, load_stored(session, parent))
+    return settings.with_meanings(meanings)
 
 
 def _check_unchanged(seen: DatasetVersion, latest: DatasetVersion) -> None:
@@ -214,6 +300,7 @@ def _reply(
 ) -> DatasetChanged:
     return DatasetChanged(
         **summary_fields(name, number, info, settings),
+        meanings=station.all_meanings(settings),
         findings=[*change.findings, *faults],
         read_as=rows.read_as.model_dump(exclude_none=True),
         added=change.added,

@@ -1,4 +1,4 @@
-"""/datasets. docs/data.md is the manual."""
+"""The routes under /datasets. docs/data.md is their manual."""
 
 from typing import Annotated
 from urllib.parse import quote, urlencode
@@ -18,7 +18,6 @@ from app.datasets.schemas import (
     DatasetColumnsChanged,
     DatasetDetail,
     DatasetOptions,
-    DatasetSettings,
     DatasetSummary,
     DatasetVersionSummary,
     ForecastsStored,
@@ -35,6 +34,7 @@ from app.paging import Page, Paging
 from app.problems import invalid_request
 from kitecast.errors import InputError
 from kitecast.series.export import PARQUET, to_columns, to_csv, to_parquet
+from kitecast.series.overview import MOST_COLUMNS, USUAL_POINTS, Overview, overview_of
 from kitecast.series.readings import DatasetInfo
 from kitecast.types import Json
 
@@ -78,27 +78,27 @@ def get_dataset(session: ReadSession, name: Name, version: VersionNumber = None)
 
 @router.get("/{name}/options")
 def get_options(session: ReadSession, name: Name, version: VersionNumber = None) -> DatasetOptions:
-    """How its files are read. No rows are loaded."""
+    """Get the options by which the dataset's files are read."""
     found = service.find_version(session, name, version)
-    settings = DatasetSettings(**found.settings).model_dump(exclude_none=True)
+    settings = service.settings_of(session, found).model_dump(exclude_none=True)
     return DatasetOptions.model_validate(found.info | settings)
 
 
 @router.patch("/{name}")
 def change_columns(database: AppDatabase, name: Name, request: ColumnsRequest) -> DatasetColumnsChanged:
-    """Rename columns, give them units, or set the station."""
+    """Rename columns, declare their units and meanings, or set the station."""
     return changes.change_columns(database, name, request)
 
 
 @router.delete("/{name}", status_code=204)
 def delete_dataset(session: WriteSession, name: Name) -> None:
-    """With all its versions. Models trained on it keep serving."""
+    """Delete the dataset with all its versions. Models trained on it keep serving."""
     service.delete_dataset(session, name)
 
 
 @router.get("/{name}/versions")
 def list_dataset_versions(session: ReadSession, name: Name, paging: Paging) -> Page[DatasetVersionSummary]:
-    """Newest first."""
+    """List the versions, newest first."""
 
     def describe(row: DatasetVersion) -> DatasetVersionSummary:
         return DatasetVersionSummary(version=row.number, rows=row.info["rows"], created_at=row.created_at, **row.change)
@@ -120,7 +120,7 @@ def get_rows(
     offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
     accept: Annotated[str, Header(include_in_schema=False)] = "",
 ) -> Response:
-    """A page of JSON columns, with `X-Total-Count` and a `Link` to the next. As CSV or Parquet, all the rows."""
+    """Get a page of JSON columns, with `X-Total-Count` and a `Link` to the next page, or all rows as CSV or Parquet."""
     found = service.find_version(session, name, version)
     info = DatasetInfo(**found.info)
     info.check_series(series or ())
@@ -136,6 +136,25 @@ def get_rows(
         following = urlencode([*query, ("version", found.number), ("offset", offset + limit)])
         headers["Link"] = f'</datasets/{quote(name)}/rows?{following}>; rel="next"'
     return Response(orjson.dumps(to_columns(rows)), headers=headers, media_type="application/json")
+
+
+@router.get("/{name}/overview")
+def get_overview(
+    session: ReadSession,
+    name: Name,
+    column: Annotated[list[str] | None, Query(max_length=MOST_COLUMNS, description="By default the first 20.")] = None,
+    series: Annotated[str | None, Query(description="By default the first.")] = None,
+    version: VersionNumber = None,
+    start: Stamp = None,
+    end: Stamp = None,
+    points: Annotated[int, Query(ge=2, le=10_000)] = USUAL_POINTS,
+) -> Overview:
+    """Get about `points` readings of each column: the first, the last, and the lowest and highest of each stretch."""
+    found = service.find_version(session, name, version)
+    info = DatasetInfo(**found.info)
+    info.check_series([series] if series else [])
+    rows = service.load_rows(session, found, service.parse_span(info.grid, start, end))
+    return overview_of(rows, column or (), series or next(iter(info.series), None), points)
 
 
 @router.patch("/{name}/rows", openapi_extra={"requestBody": {"required": True, "content": ROWS_BODY}})
@@ -165,7 +184,7 @@ def put_forecasts(
 
 @router.get("/{name}/forecasts")
 def get_forecasts(session: ReadSession, name: Name, paging: Paging, start: Stamp = None, end: Stamp = None) -> Json:
-    """A page of the stored forecasts as JSON columns, by time and then by issue."""
+    """Get a page of the stored forecasts as JSON columns, ordered by time and then by issue."""
     found = service.find_version(session, name)
     selection = Selection(service.parse_span(DatasetInfo(**found.info).grid, start, end), forecasts=True)
     return to_columns(selection.page(session, found, paging.offset, paging.limit)[0])
@@ -187,7 +206,7 @@ def resample(database: AppDatabase, name: Name, request: ResampleRequest) -> Dat
 
 
 def _rows_form(fields: FormData) -> RowsForm:
-    """FastAPI reads a route's body either as a form or as JSON, and this route takes both."""
+    """Validate the form by hand, because FastAPI cannot give one route both a form body and a JSON body."""
     values = {key: [value for value in fields.getlist(key) if value != ""] for key in fields}
     try:
         return RowsForm.model_validate({key: one if len(one) > 1 else one[0] for key, one in values.items() if one})
@@ -196,6 +215,6 @@ def _rows_form(fields: FormData) -> RowsForm:
 
 
 def _refuse_query(request: Request) -> None:
-    """An ignored `?timezone=` or `?dry_run=` would store what the caller did not mean."""
+    """Refuse options in the query. Ignoring `?timezone=` or `?dry_run=` would store what the caller did not mean."""
     if key := next(iter(request.query_params), None):
         raise InputError("invalid_request", f"Send {key!r:.80} as a form field, beside the file.")

@@ -1,4 +1,4 @@
-"""What the dataset routes take and give, and what a version keeps beside its rows."""
+"""The requests and replies of the dataset routes, and the settings that are stored with each version."""
 
 from datetime import datetime
 from typing import Annotated, Any, Literal
@@ -8,10 +8,11 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from app.names import Name
 from kitecast.domains.et0.weather import ColumnMapping, Station, Variable, WeatherMap
+from kitecast.series.columns.meaning import Declaration, Meanings, declared_units
+from kitecast.series.columns.quantities import Aggregation
 from kitecast.series.findings import Finding
 from kitecast.series.options import Duration, Label, ReadOptions, from_json
 from kitecast.series.overview import Overview
-from kitecast.series.resample import Rule
 from kitecast.types import Record
 
 
@@ -29,21 +30,27 @@ class StationSettings(WeatherMap):
 
 class DatasetSettings(Record):
     options: ReadOptions = ReadOptions()
-    """As the user gave them. Appended files inherit them."""
+    """The options that the user gave at upload. Appended files inherit them."""
     read_as: ReadOptions = ReadOptions()
     """How the first file was read, guesses included."""
+    meanings: Meanings = Field(default_factory=dict)
+    """The meaning of each column. A version may have been stored without any; `service.settings_of` guesses those."""
     units: dict[str, str] = Field(default_factory=dict)
+    """The declared units of `meanings`. They are all that a version without meanings knows of its columns."""
     joined_steps: dict[str, str] = Field(default_factory=dict)
-    """The own step of each column that a join repeated over shorter ones."""
+    """The original step of each column that a join repeated over shorter steps."""
     station: StationSettings | None = None
+
+    def with_meanings(self, meanings: Meanings) -> "DatasetSettings":
+        return self.model_copy(update={"meanings": meanings, "units": declared_units(meanings)})
 
 
 class Change(Record):
     kind: Literal["upload", "rows", "forecasts", "join", "columns", "resample"]
     added: int = 0
-    """Rows at new times or of new series."""
+    """The number of rows at new times or of new series."""
     updated: int = 0
-    """Rows that were there already."""
+    """The number of rows that were already stored."""
     findings: tuple[Finding, ...] = ()
 
 
@@ -53,7 +60,7 @@ class FileOptions(ReadOptions):
 
     @property
     def reading(self) -> ReadOptions:
-        return ReadOptions(**self.model_dump(include=set(ReadOptions.model_fields)))
+        return ReadOptions(**{name: getattr(self, name) for name in ReadOptions.model_fields})
 
 
 class UploadForm(StationFields, FileOptions):
@@ -82,17 +89,19 @@ class ColumnsRequest(StationFields):
 
     rename: dict[Label, Label] = Field(default_factory=dict)
     units: dict[Label, Label | None] = Field(default_factory=dict)
-    """By new or old name. null removes a unit."""
+    """Units by new or old column name. null removes a unit."""
+    meanings: dict[Label, Declaration | None] = Field(default_factory=dict)
+    """Declarations by new or old column name. Parts that are left out stay, and null has them guessed again."""
 
 
 class ResampleRequest(Record):
     model_config = ConfigDict(json_schema_extra={"examples": [{"name": "daily", "step": "P1D"}]})
 
     name: Name
-    """Of the new dataset."""
+    """The name of the new dataset."""
     step: Duration
-    rules: dict[Label, Rule] = Field(default_factory=dict)
-    """By column. The others are chosen by name and unit."""
+    rules: dict[Label, Aggregation] = Field(default_factory=dict)
+    """Aggregations by column, for this call. The other columns use the aggregation in their meaning."""
     min_coverage: float | None = Field(None, ge=0, le=1)
     """The share of its readings that a period needs. By default 1 for a sum and 0.8 otherwise."""
 
@@ -110,30 +119,33 @@ class DatasetSummary(BaseModel):
     series: list[str]
     units: dict[str, str]
     station: StationSettings | None
-    """With every column that is read as weather."""
+    """The station, with every column that is read as its weather."""
 
 
 class DatasetColumnsChanged(DatasetSummary):
+    meanings: Meanings
     findings: list[Finding]
-    """About the station's weather."""
+    """Findings about the values that a declaration affects, and about the station's weather."""
 
 
 class DatasetDetail(DatasetSummary):
+    meanings: Meanings
     findings: list[Finding]
     read_as: dict[str, Any]
-    """Each key is an option that overrides it."""
+    """How the file was read. Each key is the name of the option that overrides that choice."""
 
 
 class DatasetOptions(BaseModel):
-    """What it takes to read another file as an append would."""
+    """What a client needs to read another file as an append would."""
 
     step: str
     timezone: str | None
     columns: list[str]
     text_columns: list[str]
     units: dict[str, str]
+    meanings: Meanings
     options: dict[str, Any]
-    """Those that were given at upload."""
+    """The options that were given at upload."""
     read_as: dict[str, Any]
 
 

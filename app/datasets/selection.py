@@ -1,4 +1,4 @@
-"""The rows that a request asks for. A page of them is read without the others."""
+"""The rows that a request asks for. One page of them can be read without loading the others."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -7,7 +7,6 @@ import numpy as np
 from sqlalchemy.orm import Session
 
 from app.datasets import service
-from app.datasets.memory import remembered
 from app.datasets.tables import DatasetVersion
 from kitecast.series.chunks import unpack
 from kitecast.series.readings import DatasetInfo, Readings
@@ -16,7 +15,9 @@ from kitecast.types import Ints, Times
 ROWS_PER_MARK = 1000
 
 
-class Marks(NamedTuple):
+class PageIndex(NamedTuple):
+    """Some times of a selection, each with the number of rows that come before it."""
+
     total: int
     times: Times
     rows_before: Ints
@@ -27,28 +28,29 @@ class Selection:
     span: service.Span
     series: tuple[str, ...] = ()
     forecasts: bool = False
-    """The stored forecasts, in place of the readings."""
+    """Whether to select the stored forecasts in place of the readings."""
 
     def rows(self, session: Session, version: DatasetVersion) -> Readings:
-        load = service.load_forecasts if self.forecasts else service.load_rows
-        return self._of_series(load(session, version, self.span))
+        if self.forecasts:
+            return self._of_series(service.load_stored(session, version, self.span, forecasts=True))
+        return self._of_series(service.load_rows(session, version, self.span))
 
     def page(self, session: Session, version: DatasetVersion, offset: int, limit: int) -> tuple[Readings, int]:
-        """Also returns how many rows there are in all."""
-        total, times, rows_before = remembered(version, self, lambda: self._marks(session, version))
+        """Return one page of the rows, and how many rows there are in all."""
+        total, times, rows_before = service.cached(version, self, lambda: self._index(session, version))
         first = np.searchsorted(rows_before, offset, "right") - 1
         last = min(int(np.searchsorted(rows_before, offset + limit)), len(times) - 1)
         skipped = offset - rows_before[first]
         rows = replace(self, span=(times[first], times[last])).rows(session, version)
         return rows.take(slice(skipped, skipped + limit)), total
 
-    def _marks(self, session: Session, version: DatasetVersion) -> Marks:
-        """The start of the span, a time every so many rows, and the span's end."""
+    def _index(self, session: Session, version: DatasetVersion) -> PageIndex:
+        """Index the start of the span, every thousandth row, and the end of the span."""
         keys_only = DatasetInfo(**version.info).model_copy(update={"columns": ()})
         chunks = service.load_chunks(session, version, self.span, forecasts=self.forecasts)
         times = self._of_series(unpack(chunks, keys_only).between(*self.span)).times
         marked = np.concatenate([self.span[:1], times[::ROWS_PER_MARK], self.span[1:]])
-        return Marks(len(times), marked, np.searchsorted(times, marked))
+        return PageIndex(len(times), marked, np.searchsorted(times, marked))
 
     def _of_series(self, rows: Readings) -> Readings:
         return rows.of_series(self.series) if self.series else rows

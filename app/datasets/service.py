@@ -1,21 +1,24 @@
 """Finding, loading, describing and deleting datasets."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import lru_cache
+from typing import Any, TypeVar
 
 import numpy as np
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from app.datasets import station
-from app.datasets.memory import remembered
 from app.datasets.schemas import Change, DatasetDetail, DatasetSettings, DatasetSummary, StationSettings
 from app.datasets.tables import Dataset, DatasetChunk, DatasetVersion
 from app.jobs.tables import Job
 from kitecast.domains.et0.derive import Et0
 from kitecast.errors import ConflictError, NotFoundError
 from kitecast.series.chunks import unpack
+from kitecast.series.columns.guess import decide_meaning
+from kitecast.series.columns.meaning import Declaration, Meanings
+from kitecast.series.columns.missing_codes import numeric_codes
 from kitecast.series.findings import Finding
 from kitecast.series.forecasts import issues_of
 from kitecast.series.grid import Grid
@@ -25,6 +28,20 @@ from kitecast.series.readings import DatasetInfo, Readings
 
 Span = tuple[np.datetime64, np.datetime64]
 ALL_TIME = np.datetime64(-(2**40), "s"), np.datetime64(2**40, "s")
+T = TypeVar("T")
+
+
+def cached(version: DatasetVersion, key: Hashable, compute: Callable[[], T]) -> T:
+    """Compute a small result once for a version, which never changes. The caller must not modify the result."""
+    slot: list[T] = _cache_slot(version.id, version.created_at, key)  # Another database could have the same id.
+    if not slot:
+        slot.append(compute())
+    return slot[0]
+
+
+@lru_cache(128)
+def _cache_slot(*_: Hashable) -> list[Any]:
+    return []
 
 
 def parse_span(grid: Grid, start: str | None, end: str | None) -> Span:
@@ -32,7 +49,7 @@ def parse_span(grid: Grid, start: str | None, end: str | None) -> Span:
 
 
 def find_version(session: Session, name: str, number: int | None = None) -> DatasetVersion:
-    """The latest, unless a `number` is given."""
+    """Return the latest version, or the one with this `number`."""
     dataset_id = select(Dataset.id).where(Dataset.name == name).scalar_subquery()
     query = select(DatasetVersion).where(DatasetVersion.dataset_id == dataset_id)
     latest = session.scalar(query.order_by(DatasetVersion.number.desc()).limit(1))
@@ -46,44 +63,72 @@ def find_version(session: Session, name: str, number: int | None = None) -> Data
 
 
 def lock_latest(session: Session, name: str) -> DatasetVersion:
-    """It stays the latest until this transaction ends."""
+    """Return the latest version, and keep others from adding one until this transaction ends."""
     session.execute(select(Dataset.id).where(Dataset.name == name).with_for_update())
     return find_version(session, name)
 
 
+def settings_of(session: Session, version: DatasetVersion) -> DatasetSettings:
+    """Return a version's settings. If it was stored without meanings, they are guessed from its rows."""
+    settings = DatasetSettings(**version.settings)
+    if settings.meanings:
+        return settings
+
+    def guess() -> Meanings:
+        rows, missing, meanings = load_stored(session, version), settings.options.missing, {}
+        for name in rows.columns:
+            values = rows.numeric(name)
+            codes = None if missing is None or values is None else numeric_codes(missing)
+            # A column that still holds one of the codes was joined or appended with other options.
+            codes = None if codes and values is not None and np.isin(values, codes).any() else codes
+            declared = Declaration.model_construct(unit=settings.units.get(name), missing_codes=codes)
+            meanings[name] = decide_meaning(name, values, declared)
+        return meanings
+
+    return settings.with_meanings(cached(version, "meanings", guess))
+
+
 def load_panel(session: Session, version_id: int) -> Panel:
     version = session.get_one(DatasetVersion, version_id)
-    readings = load_readings(session, version)
-    record = station.record_of(DatasetSettings(**version.settings), DatasetInfo(**version.info), readings)
-    panel = readings.to_panel()
+    readings, settings = load_readings(session, version), settings_of(session, version)
+    record = station.record_of(settings, DatasetInfo(**version.info), readings)
+    panel = readings.to_panel(settings.meanings)
     return replace(panel, derivation=record, issues=issues_of(load_forecasts(session, version), panel.series))
 
 
 def load_et0(session: Session, version: DatasetVersion) -> Et0 | None:
-    """None without a station. It takes all rows, to calibrate for a dead sensor."""
+    """Return the daily ET0, or None without a station. All rows are read, to calibrate estimates for dead sensors."""
     settings, info = DatasetSettings(**version.settings), DatasetInfo(**version.info)
 
     def derive() -> Et0 | None:
         record = station.record_of(settings, info, load_readings(session, version))
         return record.days if record else None
 
-    return remembered(version, "et0", derive) if settings.station else None
+    return cached(version, "et0", derive) if settings.station else None
 
 
 def load_rows(session: Session, version: DatasetVersion, span: Span = ALL_TIME) -> Readings:
-    """As the user sees them, with the derived column."""
-    readings, days = load_readings(session, version, span), load_et0(session, version)
+    """Return the rows as the user sees them: with the derived column, and with any values that are out of bounds."""
+    readings, days = load_stored(session, version, span), load_et0(session, version)
     return station.with_derived(readings, DatasetSettings(**version.settings), days)
 
 
 def load_readings(session: Session, version: DatasetVersion, span: Span = ALL_TIME) -> Readings:
-    """Those from the first time of `span` to its last. Only the chunks that reach into it are read."""
-    return unpack(load_chunks(session, version, span), DatasetInfo(**version.info)).between(*span)
+    """Return the rows as models and scores see them: values outside the declared bounds are missing."""
+    return load_stored(session, version, span).within_bounds(DatasetSettings(**version.settings).meanings)
 
 
 def load_forecasts(session: Session, version: DatasetVersion, span: Span = ALL_TIME) -> Readings:
-    """The stored forecasts for the times of `span`, whenever they were issued."""
-    return unpack(load_chunks(session, version, span, forecasts=True), DatasetInfo(**version.info)).between(*span)
+    """Return the usable stored forecasts for the times of `span`, whenever they were issued."""
+    meanings = DatasetSettings(**version.settings).meanings
+    return load_stored(session, version, span, forecasts=True).without_codes(meanings).within_bounds(meanings)
+
+
+def load_stored(
+    session: Session, version: DatasetVersion, span: Span = ALL_TIME, *, forecasts: bool = False
+) -> Readings:
+    """Return the readings or the forecasts of `span` as they are stored. Only the chunks that overlap it are read."""
+    return unpack(load_chunks(session, version, span, forecasts=forecasts), DatasetInfo(**version.info)).between(*span)
 
 
 def load_chunks(
@@ -109,7 +154,7 @@ def summary_fields(name: str, number: int, info: DatasetInfo, settings: DatasetS
     derived, known = settings.station.column, station.weather_map(settings.station, info, settings.units)
     return fields | {
         "columns": [*info.columns, derived],
-        "units": settings.units | {derived: "mm/day"},
+        "units": settings.units | {derived: station.DERIVED_MEANING.unit},
         "station": StationSettings(**dict(known), column=derived),
     }
 
@@ -120,20 +165,22 @@ def summarize(version: DatasetVersion) -> DatasetSummary:
 
 
 def describe(session: Session, version: DatasetVersion) -> DatasetDetail:
-    """The rows are inspected as they now stand, so a fault that was corrected is no longer listed."""
+    """Return a version's details. Its rows are inspected as they now stand, so corrected faults are not listed."""
+    settings = settings_of(session, version)
 
     def findings() -> list[Finding]:
         upload, days = Change(**find_version(session, version.dataset.name, 1).change), load_et0(session, version)
         return [
             *upload.findings,
-            *inspect(load_readings(session, version)),
+            *inspect(load_stored(session, version), settings.meanings),
             *(station.findings_of(days) if days else []),
         ]
 
     return DatasetDetail(
         **dict(summarize(version)),
-        findings=remembered(version, "findings", findings),
-        read_as=DatasetSettings(**version.settings).read_as.model_dump(exclude_none=True),
+        meanings=station.all_meanings(settings),
+        findings=cached(version, "findings", findings),
+        read_as=settings.read_as.model_dump(exclude_none=True),
     )
 
 

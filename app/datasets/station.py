@@ -1,6 +1,5 @@
 """A dataset's station, and the ET0 column that follows from it."""
 
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
@@ -11,16 +10,20 @@ from kitecast.domains.et0.derive import Et0, derive_et0
 from kitecast.domains.et0.record import FAULTY_SHARE, StationRecord
 from kitecast.domains.et0.weather import QUANTITIES, ColumnMapping, Variable, WeatherMap
 from kitecast.errors import InputError
+from kitecast.series.columns.meaning import ColumnMeaning, Meanings
 from kitecast.series.findings import Finding
 from kitecast.series.readings import TIME, DatasetInfo, Readings
 from kitecast.text import quoted
 
 DERIVED_NAMES = ("et0", "et0_fao56")
-"""The first that is not a column of the user's."""
+"""The derived column gets the first of these names that the dataset does not use."""
+DERIVED_MEANING = ColumnMeaning(
+    quantity="evapotranspiration", unit="mm/day", guessed=("min", "max", "missing_codes", "aggregation")
+)
 
 
 def with_station(settings: DatasetSettings, given: StationFields, info: DatasetInfo) -> DatasetSettings:
-    """What `given` leaves out stays as it was. A null station removes it."""
+    """Return the settings with the given station. Fields that are left out stay, and a null station removes it."""
     before = settings.station
     station = given.station if "station" in given.model_fields_set else before and before.station
     if station is None:
@@ -33,7 +36,7 @@ def with_station(settings: DatasetSettings, given: StationFields, info: DatasetI
 
 
 def renamed(settings: DatasetSettings, info: DatasetInfo, names: Mapping[str, str]) -> StationSettings | None:
-    """A column stays the variable that it was. `info` is from before the renaming."""
+    """Return the station with each variable mapped to its column's new name. `info` has the old names."""
     if (station := settings.station) is None:
         return None
     known = station.completed(info.number_columns)
@@ -45,7 +48,7 @@ def renamed(settings: DatasetSettings, info: DatasetInfo, names: Mapping[str, st
 
 
 def weather_map(station: StationSettings, info: DatasetInfo, units: Mapping[str, str]) -> WeatherMap:
-    """With the columns that bear a variable's name, and with the dataset's units where `variables` gives none."""
+    """Return the full map: it adds columns that have a variable's name, and units that `variables` leaves out."""
     if info.series:
         raise InputError("many_series", "A station has one series of weather. Upload each station as its own dataset.")
     known = station.completed(info.number_columns)
@@ -54,6 +57,11 @@ def weather_map(station: StationSettings, info: DatasetInfo, units: Mapping[str,
         for variable, column in known.columns.items()
     }
     return WeatherMap(station=station.station, variables=variables)
+
+
+def all_meanings(settings: DatasetSettings) -> Meanings:
+    """Return the meanings of the stored columns and of the derived one."""
+    return settings.meanings | ({settings.station.column: DERIVED_MEANING} if settings.station else {})
 
 
 def check_not_derived(settings: DatasetSettings, columns: Collection[str]) -> None:
@@ -70,11 +78,11 @@ def record_of(settings: DatasetSettings, info: DatasetInfo, readings: Readings) 
         return None
     table = {name: readings.frame[name].to_numpy(float) for name in info.number_columns}
     known = weather_map(station, info, settings.units)
-    return StationRecord(known, readings.grid, readings.times, table, station.column)
+    return StationRecord(known, readings.grid, readings.times, table, station.column, settings.meanings)
 
 
 def with_derived(readings: Readings, settings: DatasetSettings, days: Et0 | None) -> Readings:
-    """Each of a logger's rows has the ET0 of its whole day."""
+    """Return the readings with the ET0 column. Each of a logger's rows gets the ET0 of its whole day."""
     if settings.station is None or days is None:
         return readings
     et0 = days.et0[np.searchsorted(days.times, readings.grid.local(readings.times), "right") - 1]
@@ -82,9 +90,9 @@ def with_derived(readings: Readings, settings: DatasetSettings, days: Et0 | None
 
 
 def check(settings: DatasetSettings, info: DatasetInfo, rows: Readings) -> list[Finding]:
-    """Of whole rows that are about to be stored. Weather in the wrong unit is refused."""
+    """Return findings about the weather in whole rows that are about to be stored, and refuse a wrong unit."""
     check_not_derived(settings, info.columns)
-    if (record := record_of(settings, info, rows)) is None:
+    if (record := record_of(settings, info, rows.within_bounds(settings.meanings))) is None:
         return []
     return findings_of(
         derive_et0(record.weather_map, record.times, record.table, record.grid, faulty_share=FAULTY_SHARE)
@@ -92,7 +100,7 @@ def check(settings: DatasetSettings, info: DatasetInfo, rows: Readings) -> list[
 
 
 def check_rows(settings: DatasetSettings, info: DatasetInfo, rows: Readings, stored: Readings) -> list[Finding]:
-    """The same for rows that are laid over `stored` ones. They alone cannot say how a dead sensor is estimated."""
+    """Check rows that update `stored` ones. Estimates for a dead sensor are not reported, as they need all rows."""
     if settings.station is None:
         return []
     under = stored.frame.set_index(TIME).reindex(index=rows.frame[TIME], columns=list(info.columns)).reset_index()
@@ -108,15 +116,14 @@ def findings_of(days: Et0) -> list[Finding]:
 
 
 def _with_unit(variable: Variable, source: ColumnMapping, column: str, written: str | None) -> ColumnMapping:
-    """A column that the dataset says is in km/h must not be read as m/s."""
+    """Give the mapping the column's declared unit if it has none, so that km/h is never read as m/s."""
     if source.unit or not written:
         return source
-    units = {unit.casefold(): unit for unit in QUANTITIES[variable].units}
-    spelling = re.sub(r"[°º\s^]|deg(rees?)?", "", written.casefold()).replace("²", "2").replace("℃", "c")
-    if spelling not in units:
+    quantity = QUANTITIES[variable]
+    if not (unit := quantity.find_unit(written)):
         raise InputError(
             "unknown_unit",
             f"Column {column!r} is in {written!r}. Give its unit under `variables.{variable}` as one of "
-            f"{quoted(units.values(), most=None)}.",
+            f"{quoted(quantity.units, most=None)}.",
         )
-    return source.model_copy(update={"unit": units[spelling]})
+    return source.model_copy(update={"unit": unit})

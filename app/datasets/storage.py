@@ -6,7 +6,7 @@ from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from app.datasets.schemas import Change, DatasetSettings
-from app.datasets.service import load_forecasts, load_readings
+from app.datasets.service import load_stored
 from app.datasets.tables import NEVER, Dataset, DatasetChunk, DatasetVersion
 from kitecast.errors import ConflictError
 from kitecast.series.chunks import CHUNK_ROWS, Chunk, pack
@@ -40,7 +40,7 @@ def extend(
     change: Change,
     chunks: list[Chunk],
 ) -> DatasetVersion:
-    """`parent` comes from `service.lock_latest`, in this transaction."""
+    """Add a version after `parent`, which must come from `service.lock_latest` in this transaction."""
     version = _add_version(session, parent.dataset, parent.number + 1, info, settings, change, chunks)
     if chunks:
         _merge_small_chunks(session, version, info, chunks[-1].last)
@@ -76,9 +76,9 @@ def _add_chunks(session: Session, version: DatasetVersion, chunks: list[Chunk]) 
 
 
 def _merge_small_chunks(session: Session, version: DatasetVersion, info: DatasetInfo, last: int) -> None:
-    """Opening a chunk costs as much as reading a thousand rows, and a feed adds a chunk for each row.
+    """Replace the small chunks that lead up to the time `last` with one copy of their rows.
 
-    Those that lead up to the time `last` give way to a copy of their whole span, as it now stands.
+    Opening a chunk costs as much as reading a thousand rows, and a live feed adds a chunk for each row.
     """
     first = last - round(CHUNK_ROWS / (len(info.series) or 1) * info.grid.step.mean_seconds)
     query = select(DatasetChunk.id, DatasetChunk.first).where(
@@ -92,8 +92,8 @@ def _merge_small_chunks(session: Session, version: DatasetVersion, info: Dataset
     if len(small := session.execute(query.limit(CHUNK_ROWS)).all()) < MOST_SMALL_CHUNKS:
         return
     ids, firsts = zip(*small, strict=True)
-    load = load_forecasts if _is_forecast(version) else load_readings
-    rows = load(session, version, (np.datetime64(min(firsts), "s"), np.datetime64(last, "s")))
+    span = np.datetime64(min(firsts), "s"), np.datetime64(last, "s")
+    rows = load_stored(session, version, span, forecasts=_is_forecast(version))
     session.execute(update(DatasetChunk).where(DatasetChunk.id.in_(ids)).values(replaced_in=version.number))
     _add_chunks(session, version, pack(rows, info.columns))
 

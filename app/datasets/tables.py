@@ -1,4 +1,4 @@
-"""A dataset is a line of immutable versions. Each holds only the chunks that it lays over its parent."""
+"""A dataset is a sequence of immutable versions. Each version stores only the chunks of rows that it changes."""
 
 from datetime import datetime
 
@@ -52,6 +52,6 @@ class DatasetChunk(Base):
     last: Mapped[int] = mapped_column(BigInteger)
     """The range of its times on the dataset's grid, in seconds since 1970."""
     is_forecast: Mapped[bool]
-    """Whether its rows are forecasts, each with its `issued_at`, and no readings."""
+    """Whether its rows are stored forecasts, each with an `issued_at`, and not readings."""
     parquet: Mapped[bytes]
-    """Laid out as `kitecast.series.chunks` describes."""
+    """The rows, in the format that `kitecast.series.chunks` describes."""

@@ -29,6 +29,6 @@ def add_console(app: FastAPI) -> None:
     async def console() -> Response:
         return FileResponse(FOLDER / "index.html", headers=HEADERS)
 
-    # Plotly's wheel ships its script. The package is found, and never imported.
+    # Plotly's wheel contains its script, so the package only has to be located and not imported.
     assets = _Assets(directory=FOLDER / "static", packages=[("plotly", "package_data")])
     app.mount("/console", GZipMiddleware(assets, compresslevel=1))

@@ -34,15 +34,15 @@ class Client:
         retry_s: float = 12,
         use_proxy: bool = False,
     ) -> None:
-        """`url` and `key` default to KITECAST_URL and KITECAST_KEY.
+        """Connect to a server. `url` and `key` default to KITECAST_URL and KITECAST_KEY.
 
         `timeout_s` is the longest silence within a request, and `retry_s` how long one is tried again where that is
-        safe. With `use_proxy`, requests follow HTTP_PROXY and its kin.
+        safe. With `use_proxy`, requests follow HTTP_PROXY and the related variables.
         """
         url = url or os.environ.get("KITECAST_URL") or DEFAULT_URL
         key = os.environ.get("KITECAST_KEY", "") if key is None else key
         self._link = Link(url, key.strip(), timeout_s=timeout_s, retry_s=retry_s, use_proxy=use_proxy)
-        self._forecaster = PredictCall(self._link)
+        self._predict_call = PredictCall(self._link)
 
     def __enter__(self) -> Self:
         return self
@@ -54,13 +54,13 @@ class Client:
         self._link.close()
 
     def status(self) -> Json:
-        """The database, the broker, the workers and the queue, as they are now: this is never tried again."""
+        """Return the state of the database, the broker, the workers and the queue. This call is never retried."""
         return self._link.call("GET", "/status", retry_s=0)
 
     def request(self, method: str, path: str, **options: Any) -> Any:
-        """Any call of the API, with httpx's `json`, `params`, `data`, `files` and `headers`.
+        """Make any call of the API, with httpx's `json`, `params`, `data`, `files` and `headers`.
 
-        Gives the reply's JSON, its bytes if it is of another type, or None if it is empty.
+        Return the reply's JSON, its bytes if it is of another type, or None if it is empty.
         """
         reply = self._link.send(method.upper(), path, **options)
         if not reply.content:
@@ -74,8 +74,12 @@ class Client:
         return uploads.upload(self._link, name, table, options)
 
     def append(self, name: str, table: Rows, **options: Any) -> Json:
-        """Add or correct rows. NaN clears a stored value. A file inherits the options of the dataset's first."""
+        """Add or correct rows. NaN clears a stored value. A file inherits the options of the first file."""
         return uploads.append(self._link, name, table, options)
+
+    def declare(self, name: str, meanings: dict[str, Json | None]) -> Json:
+        """Declare any of quantity, unit, min, max, missing_codes and aggregation by column. None withdraws one."""
+        return uploads.declare(self._link, name, meanings)
 
     def rows(
         self,
@@ -86,7 +90,7 @@ class Client:
         series: list[str] | None = None,
         version: int | None = None,
     ) -> pd.DataFrame:
-        """All rows by time, or those of the steps that begin from `start` to `end`."""
+        """Return all rows by time, or those of the steps that begin from `start` to `end`."""
         from kitecast.client.frames import rows_frame
 
         query = {"start": start, "end": end, "series": series, "version": version}
@@ -105,12 +109,12 @@ class Client:
     # Jobs
 
     def submit(self, dataset: str, *, idempotency_key: str | None = None, **fields: Any) -> Json:
-        """Queue a job with these fields of POST /jobs. A key of your own makes it once across runs of a script, too."""
+        """Queue a job with these fields of POST /jobs. With your own key, a rerun of a script makes no second job."""
         headers = {"Idempotency-Key": str(idempotency_key or uuid4().hex)}
         return self._link.call("POST", "/jobs", json={"dataset": dataset} | fields, headers=headers, repeatable=True)
 
     def wait(self, job_id: int, *, timeout_s: float | None = None, progress: bool = True) -> Json:
-        """The job once it has succeeded. Ctrl-C and `timeout_s` end the waiting, not the job."""
+        """Return the job once it has succeeded. Ctrl-C and `timeout_s` end the waiting, not the job."""
         from kitecast.client.waiting import follow, watch
 
         job = watch(follow(self._link, job_id, timeout_s), progress=progress)
@@ -120,7 +124,7 @@ class Client:
         return job
 
     def train(self, dataset: str, *, timeout_s: float | None = None, progress: bool = True, **fields: Any) -> Json:
-        """`submit`, then `wait`."""
+        """Submit a job and wait for it to succeed."""
         return self.wait(self.submit(dataset, **fields)["id"], timeout_s=timeout_s, progress=progress)
 
     def cancel(self, job_id: int) -> Json:
@@ -130,7 +134,7 @@ class Client:
         return self._link.call("GET", path_of("jobs", job_id))
 
     def jobs(self, status: str | None = None, limit: int | None = None) -> list[Json]:
-        """Newest first."""
+        """Return the list, newest first."""
         return self._link.items("/jobs", limit, status=status)
 
     def trials(self, job_id: int) -> list[Json]:
@@ -145,18 +149,18 @@ class Client:
         return self._link.call("GET", path_of("models", ref))
 
     def models(self) -> list[Json]:
-        """Each model's production version."""
+        """Return each model's production version."""
         return self._link.items("/models")
 
     def versions(self, name: str) -> list[Json]:
-        """Newest first."""
+        """Return the list, newest first."""
         return self._link.items(path_of("models", name, "versions"))
 
     def report(self, ref: str) -> Json:
         return self._link.call("GET", path_of("models", ref, "report"))
 
     def holdout(self, ref: str) -> pd.DataFrame:
-        """The out-of-sample forecasts that the model's scores come from, by time."""
+        """Return the out-of-sample forecasts that the model's scores come from, by time."""
         from kitecast.client.frames import grid_of, holdout_frame
 
         model = self.model(ref)
@@ -180,7 +184,7 @@ class Client:
         return _write_whole(file, self._link.send("GET", _version_path(model, "onnx")).content)
 
     def delete_model(self, ref: str) -> None:
-        """`name@3` deletes that version. A bare name deletes them all."""
+        """Delete the version `name@3`, or every version if `ref` is a bare name."""
         self._link.send("DELETE", path_of("models", ref))
 
     # Forecasts
@@ -194,12 +198,12 @@ class Client:
         options: Json | None = None,
         **fields: Any,
     ) -> pd.DataFrame:
-        """A forecast by time, with its quantiles and `degraded`. The rest of the reply is in `attrs`.
+        """Return a forecast by time, with its quantiles and `degraded`. The rest of the reply is in `attrs`.
 
         Without `history` it comes from the model's dataset: as of now, or with `issued_at="end"` as of the last
         reading. `options` say how to read files, and `fields` are the others of POST /predict.
         """
-        return self._forecaster.frame(self.predict_json(ref, history, future, options=options, **fields))
+        return self._predict_call.frame(self.predict_json(ref, history, future, options=options, **fields))
 
     def predict_json(
         self,
@@ -210,12 +214,12 @@ class Client:
         options: Json | None = None,
         **fields: Any,
     ) -> Json:
-        """The same forecast as the server's reply. With tables that are dicts, it takes one request."""
-        return self._forecaster.reply({"model": ref, "history": history, "future": future} | fields, options)
+        """Return the forecast as the server's JSON. If the tables are dicts, this takes a single request."""
+        return self._predict_call.reply({"model": ref, "history": history, "future": future} | fields, options)
 
 
 def _version_path(model: Json, part: str) -> str:
-    """It still means this version after an alias has moved."""
+    """Return a path that names the version by its number, so that it is not affected when an alias moves."""
     return path_of("models", f"{model['name']}@{model['version']}", part)
 
 

@@ -1,4 +1,4 @@
-"""The errors that only a client has, and the server's refusals as the errors that it raised."""
+"""The client's own errors, and turning the server's refusals back into the errors that it raised."""
 
 from typing import Any
 
@@ -33,7 +33,7 @@ OUTAGES = ("database_unavailable", "disk_full", "overloaded")
 
 
 class CannotConnectError(UnavailableError):
-    """`cannot_connect`: the request was never sent. `reply_lost`: it was, and may have been applied."""
+    """With the code `cannot_connect` the request was never sent. With `reply_lost` it may have been applied."""
 
 
 class JobFailedError(KitecastError):
@@ -43,7 +43,7 @@ class JobFailedError(KitecastError):
 
 
 class WaitTimeoutError(KitecastError):
-    """The job goes on."""
+    """The wait has timed out. The job is still queued or running."""
 
 
 def refusal(reply: httpx.Response) -> KitecastError:

@@ -1,4 +1,4 @@
-"""Asking /predict, with tables that may be files or DataFrames."""
+"""Calling /predict, with tables that may be files or DataFrames."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class PredictCall:
         return forecast_frame(reply, grid_of(self._model(f"{reply['model']}@{reply['version']}")["contract"]))
 
     def _ask(self, request: Json) -> Json:
-        # The archive stores a forecast that is asked for twice only once.
+        # A retry is safe, because the archive stores a repeated forecast only once.
         return self._link.call("POST", "/predict", json=request, repeatable=True)
 
     def _model(self, ref: str) -> Json:

@@ -1,4 +1,4 @@
-"""Between DataFrames and the tables that the API takes and gives."""
+"""Converting between DataFrames and the tables that the API takes and gives."""
 
 from collections.abc import Callable
 from io import BytesIO
@@ -20,7 +20,7 @@ IN_COLUMNS = (TIME, SERIES, "forecast", "quantiles", "exceedance")
 
 
 def flattened(table: "pd.DataFrame | pd.Series[Any]") -> pd.DataFrame:
-    """With its index among its columns, a time index as `timestamp`, and only types that Arrow takes."""
+    """Return the table with its index as columns, a time index named `timestamp`, and only types that Arrow takes."""
     if not isinstance(table, pd.DataFrame | pd.Series):
         raise InputError("bad_table", f"A table is a pandas DataFrame or a file's path, not {type(table).__name__}.")
     frame = table.to_frame(table.name or "value") if isinstance(table, pd.Series) else table
@@ -39,7 +39,7 @@ def flattened(table: "pd.DataFrame | pd.Series[Any]") -> pd.DataFrame:
 
 
 def check_periods(table: "pd.DataFrame | pd.Series[Any]", step: Callable[[], Step]) -> None:
-    """By its start alone, a day's mean would pass for the reading at midnight. `step` is only called for periods."""
+    """Refuse periods that are longer than the step, or a day's mean would pass for the reading at midnight."""
     times = dict(_levels(table.index)).get(TIME, table.get(TIME))
     if isinstance(getattr(times, "dtype", None), pd.PeriodDtype) and len(periods := pd.PeriodIndex(times).dropna()):
         wanted = step()
@@ -58,7 +58,7 @@ def refuse_file_options(given: list[str]) -> None:
 
 
 def is_timed(frame: pd.DataFrame) -> bool:
-    """Whether a flattened frame is in a dataset's own form. Any other is read as a file is."""
+    """Return whether a flattened frame has its times in `timestamp`. Any other frame is read like a file."""
     return TIME in frame
 
 
@@ -67,7 +67,7 @@ def to_parquet(frame: pd.DataFrame) -> bytes:
 
 
 def to_cells(frame: pd.DataFrame) -> Json:
-    """JSON columns. A stamp keeps its zone's offset, so that a local midnight stays on its date."""
+    """Return the frame as JSON columns. A stamp keeps its zone's offset, so that a local midnight stays on its date."""
     table = pa.Table.from_pandas(frame, preserve_index=False)
     cells = {name: table[name] for name in table.column_names} | {TIME: table[TIME].cast(pa.string())}
     return {name: column.to_pylist() for name, column in cells.items()}
@@ -95,7 +95,7 @@ def grid_of(contract: Json) -> Grid:
 
 
 def _levels(index: "pd.Index[Any]") -> "list[tuple[str, pd.Index[Any]]]":
-    """Each with the name of its column. Row numbers are left out, also the inner ones that `pd.concat` keeps."""
+    """Return each level of the index with its column name. Levels that only number the rows are left out."""
     levels = [index.get_level_values(number) for number in range(index.nlevels)]
     if not any(map(_is_time, levels)) and levels[-1].name is None and levels[-1].dtype.kind in "iu":
         levels.pop()
@@ -110,7 +110,7 @@ def _is_time(level: "pd.Index[Any]") -> bool:
 
 
 def _check_name(level: "pd.Index[Any]") -> None:
-    """`read_csv(index_col=0)` keeps a heading that would have shifted the file's times."""
+    """Refuse an index with a name such as `Hour Ending`, which says that its times would need shifting."""
     if not isinstance(level, pd.DatetimeIndex) or not isinstance(name := level.name, str) or level.is_normalized:
         return
     if names_end(name):
@@ -127,7 +127,7 @@ def _column_name(name: object) -> str:
 
 
 def _times(stamps: list[str], grid: Grid) -> pd.DatetimeIndex:
-    """In the site's zone. Dates and wall-clock times have none."""
+    """Return the stamps in the site's time zone. Dates and wall-clock times get no zone."""
     moments = pa.array(stamps, pa.string()).cast(pa.timestamp("s", grid.timezone if grid.is_zoned else None))
     return pd.DatetimeIndex(moments.to_pandas()).as_unit("us")
 

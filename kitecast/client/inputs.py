@@ -19,6 +19,7 @@ from kitecast.errors import InputError
 from kitecast.inference.contract import Contract
 from kitecast.inference.request import Request
 from kitecast.series import amend
+from kitecast.series.columns.meaning import ColumnMeaning
 from kitecast.series.export import to_columns
 from kitecast.series.grid import DAY_S, YEAR_S, Grid, Step
 from kitecast.series.options import ReadOptions
@@ -33,13 +34,13 @@ Table = pd.DataFrame | str | PathLike[str] | Json
 
 
 class RequestTables:
-    """`dataset` fetches GET /datasets/{name}/options, by which files are read. `options` override those."""
+    """Makes a request's tables. Files are read with the options that `dataset` fetches, overridden by `options`."""
 
     def __init__(self, contract: Contract, options: Json | None, dataset: Callable[[], Json] = dict) -> None:
         self._contract, self._options, self._fetch_dataset = contract, _read_options(options or {}), dataset
 
     def tables(self, history: Table, future: Table | None, horizon: int | None) -> Json:
-        """A table that is already in the API's form, a dict, is left as it is."""
+        """Return `history` and `future` in the API's form. A table that is already a dict is left as it is."""
         contract, tables, end = self._contract, {"history": history, "future": future}, None
         self._check_options_apply(history, future)
         horizon = Request.read(orjson.loads(to_json({"horizon": horizon}))).horizon
@@ -58,7 +59,7 @@ class RequestTables:
         return {name: table for name, table in tables.items() if table is not None}
 
     def what_if(self, future: Table, last_reading: str, last_step: str) -> Json:
-        """The rows after the one stamp and up to the other. If there are none, all of them, to be refused."""
+        """Return the rows after `last_reading` and up to `last_step`, or else all rows, which the server refuses."""
         grid = self._contract.grid
         self._check_options_apply(future)
         rows = self._read("future", future, self._contract.future_columns, grid)
@@ -66,12 +67,12 @@ class RequestTables:
         return to_columns(rows.between(after + 1, last) or rows)
 
     def _check_options_apply(self, *tables: Table | None) -> None:
-        """Ignoring `stamps="end"` would leave the forecast a step off."""
+        """Refuse file options if no table is a file. Ignoring `stamps="end"` would shift the forecast by a step."""
         if (given := list(self._options.model_dump(exclude_none=True))) and not any(map(_is_file, tables)):
             frames.refuse_file_options(given)
 
     def _read(self, name: str, table: Any, columns: Sequence[str], grid: Grid, latest: float = math.inf) -> Readings:
-        """The model's columns, for at least the `latest` steps. The forecast's checks refuse a table that lacks one."""
+        """Return the model's columns for at least the `latest` steps. A missing column is refused later."""
         wanted = [TIME, SERIES, *columns]
         try:
             if isinstance(table, str | PathLike):
@@ -83,7 +84,7 @@ class RequestTables:
                     raise InputError("missing_column", f"Give the ids, {ids}, in a column or index level `series`.")
                 frame = _latest(frame.filter(wanted) if {*columns} & {*frame} else frame, latest)
                 cells = orjson.dumps(frames.to_cells(frame))
-                upload = amend.read_json_rows(cells, ReadOptions(), self._outline(grid, {}), ReadOptions())
+                upload = amend.read_json_rows(cells, ReadOptions(), self._dataset_info(grid, {}), ReadOptions(), {})
             else:
                 upload = self._read_file(frames.to_parquet(frame), grid)
         except InputError as error:
@@ -99,17 +100,18 @@ class RequestTables:
 
     def _read_file(self, content: bytes, grid: Grid) -> Upload:
         dataset = self._dataset
-        info = self._outline(grid, dataset)
+        info = self._dataset_info(grid, dataset)
         inherited, precedent = (ReadOptions(**dataset.get(key, {})) for key in ("options", "read_as"))
-        upload = amend.read_file_rows(content, self._options, inherited, info, precedent)
-        amend.merge_units(dataset.get("units", {}), upload.units, upload.readings)
+        meanings = {name: ColumnMeaning(**fields) for name, fields in dataset.get("meanings", {}).items()}
+        upload = amend.read_file_rows(content, self._options, inherited, info, precedent, meanings)
+        amend.check_units(dataset.get("units", {}), upload.units)
         return upload
 
     @cached_property
     def _dataset(self) -> Json:
         return self._fetch_dataset()
 
-    def _outline(self, grid: Grid, dataset: Json) -> DatasetInfo:
+    def _dataset_info(self, grid: Grid, dataset: Json) -> DatasetInfo:
         contract = self._contract
         on_grid = grid.parse([contract.trained_until or "2000-01-01"])[0]
         # A history may be from any time, however far from training.
@@ -136,14 +138,14 @@ def _read_options(options: Json) -> ReadOptions:
 
 
 def _is_file(table: Table | None) -> bool:
-    """Or a DataFrame that is read as one."""
+    """Return whether the table is a file, or a DataFrame that is read like one."""
     if isinstance(table, dict | None):
         return False
     return isinstance(table, str | PathLike) or not frames.is_timed(frames.flattened(table))
 
 
 def _latest(frame: pd.DataFrame, count: float) -> pd.DataFrame:
-    """Each series' rows at its last `count` times, so that years of history cost no more than a lookback."""
+    """Return each series' rows at its last `count` times, so that years of history cost no more than a lookback."""
     if frame[TIME].dtype.kind != "M":
         return frame
     times = frame.groupby(SERIES)[TIME] if SERIES in frame else frame[TIME]
@@ -151,13 +153,13 @@ def _latest(frame: pd.DataFrame, count: float) -> pd.DataFrame:
 
 
 def _span(rows: Readings) -> Times:
-    """Every step from the first row to the last."""
+    """Return every step from the first row to the last."""
     times = rows.times
     return rows.grid.times(times[0], int(rows.grid.steps_between(times[0], times[-1])) + 1)
 
 
 def _on_every_step(rows: Readings, times: Times) -> Json:
-    """JSON columns with a row for each of `times` and each series, and null where the table has none."""
+    """Return JSON columns with a row for each of `times` and each series, and null where the table has none."""
     keys = pd.DataFrame({TIME: times})
     if SERIES in rows.frame:
         keys = keys.merge(pd.DataFrame({SERIES: rows.info.series}), how="cross")
@@ -166,12 +168,12 @@ def _on_every_step(rows: Readings, times: Times) -> Json:
 
 
 def _logger_rows(contract: Contract, logger: Grid) -> int:
-    """Enough for the lookback's whole days, a day in progress and a clock change."""
+    """Return how many logger rows cover the lookback's whole days, a day in progress and a clock change."""
     return math.ceil((contract.lookback + 2) * DAY_S / logger.step.mean_seconds)
 
 
 def _last_whole_step(grid: Grid, own: Grid, last: np.datetime64) -> np.datetime64:
-    """On the model's grid, from the last row on the history's own."""
+    """Return the last step of the model's `grid` that a history covers whole. `own` is the history's grid."""
     if own == grid:
         return last
     return np.datetime64(own.local(own.times(last, 1, 1))[0].astype("M8[D]") - 1, "s")

@@ -1,4 +1,4 @@
-"""HTTP to one server, and when a request may be sent again."""
+"""The HTTP connection to one server, and the rules for retrying a request."""
 
 import logging
 import re
@@ -43,7 +43,7 @@ class Link:
     def send(
         self, method: str, path: str, *, repeatable: bool = False, retry_s: float | None = None, **options: Any
     ) -> httpx.Response:
-        """A request that is neither a GET nor `repeatable` is sent again only if the server never began on it."""
+        """Send a request. Unless it is a GET or `repeatable`, it is only retried if the server never started on it."""
         if not httpx.URL(path).is_relative_url:
             raise InputError("invalid_request", f"The path is {path!r:.80}. Give one on this server, such as /jobs.")
         if (body := options.pop("json", None)) is not None:
@@ -60,11 +60,11 @@ class Link:
         return retrying(self._send_once, method, path, options)
 
     def call(self, method: str, path: str, **options: Any) -> dict[str, Any]:
-        """The reply's JSON object."""
+        """Send a request and return the reply's JSON object."""
         return dict(json_of(self.send(method, path, **options)))
 
     def items(self, path: str, limit: int | None = None, **params: Any) -> list[Any]:
-        """The items of all of a list's pages, or the first `limit`."""
+        """Return the items of all of a list's pages, or the first `limit`."""
         found: list[Any] = []
         while limit is None or len(found) < limit:
             size = min(limit - len(found), 1000) if limit else 1000
@@ -75,9 +75,9 @@ class Link:
         return found
 
     def events(self, path: str, silence_s: float) -> Iterator[Any]:
-        """Server-sent events, until the stream ends, breaks or falls silent."""
+        """Yield server-sent events, until the stream ends, breaks or falls silent."""
         with suppress(httpx.RequestError), self._http.stream("GET", path, timeout=silence_s) as reply:
-            # Only at line feeds: `iter_lines` would also split at U+2028 within a user's text.
+            # Split only at line feeds: `iter_lines` would also split at U+2028 within a user's text.
             rest = b""
             for chunk in reply.iter_bytes():
                 *lines, rest = (rest + chunk).split(b"\n")
@@ -93,7 +93,7 @@ class Link:
             doubt = "" if method == "GET" else " It may have been applied: look before you send it again."
             detail = f"{self._address} gave no whole reply to {method} {path} ({type(error).__name__}).{doubt}"
             raise CannotConnectError("reply_lost", detail) from error
-        # /status describes an outage in its usual form.
+        # /status reports an outage with its usual JSON, and not as an error.
         is_report = path == "/status" and reply.status_code == 503 and reply.headers.get("content-type") != PROBLEM
         if reply.is_success or (is_report and b'"database"' in reply.content):
             return reply
@@ -116,7 +116,7 @@ def json_of(reply: httpx.Response) -> Any:
 
 
 def path_of(*parts: str | int) -> str:
-    """A name with a slash or a leading dot would reach another route."""
+    """Join the parts into a path. A name with a slash or a leading dot is refused: it would reach another route."""
     for part in map(str, parts):
         if not re.fullmatch(r"[^/.][^/]*", part):
             raise InputError("invalid_request", f"{part!r:.80} is not a name. Use letters, digits, '_', '.' or '-'.")
@@ -124,7 +124,7 @@ def path_of(*parts: str | int) -> str:
 
 
 def _address(url: str) -> str:
-    """Without any password in it."""
+    """Return the URL without any password in it."""
     with suppress(httpx.InvalidURL):
         if (parsed := httpx.URL(url)).scheme in ("http", "https") and parsed.host:
             return f"{parsed.scheme}://{parsed.netloc.decode()}"
@@ -132,7 +132,7 @@ def _address(url: str) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """What orjson does not know: pandas' timestamps and columns."""
+    """Convert the values that orjson cannot serialise, which are pandas' timestamps and columns."""
     return value.isoformat() if hasattr(value, "isoformat") else value.tolist()
 
 

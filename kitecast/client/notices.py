@@ -1,4 +1,4 @@
-"""What the server wants a person to know, as Python warnings."""
+"""Raising the server's findings and warnings as Python warnings."""
 
 import inspect
 import warnings
@@ -20,7 +20,7 @@ class DegradedWarning(KitecastWarning):
 
 
 def warn(messages: Iterable[str], category: type[KitecastWarning] = KitecastWarning) -> None:
-    """Each time: `warnings.warn` would show a daily loop only its first degraded forecast."""
+    """Show each message every time. With `warnings.warn`, a daily loop would only see its first degraded forecast."""
     caller = inspect.currentframe()
     assert caller
     while caller.f_back and Path(caller.f_code.co_filename).parent == PACKAGE:

@@ -16,7 +16,7 @@ from kitecast.types import Json
 
 
 class ModelFile:
-    """Forecasts as `Client.predict` does with a `history`, behind the same checks, and needs no server."""
+    """A model file that forecasts without a server, with the same checks as `Client.predict` with a `history`."""
 
     def __init__(self, path: str | PathLike[str]) -> None:
         self._predictor = Predictor(Path(path).read_bytes())
@@ -25,7 +25,7 @@ class ModelFile:
     def predict(
         self, history: Table, future: Table | None = None, *, options: Json | None = None, **fields: Any
     ) -> pd.DataFrame:
-        """The file does not hold the `options` that its dataset was uploaded with. Give them again to read a file."""
+        """Return a forecast by time. To read a file, give the upload's `options` again: the model lacks them."""
         tables = RequestTables(self.contract, options).tables(history, future, fields.get("horizon"))
         reply = self._predictor.predict(orjson.loads(to_json(fields | tables)))  # As the server would get it.
         warn_of_forecast(reply)

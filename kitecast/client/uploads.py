@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from kitecast.client.link import Link, path_of
+from kitecast.client.link import Link, path_of, to_json
 from kitecast.client.notices import warn
 
 if TYPE_CHECKING:
@@ -38,11 +38,15 @@ def append(link: Link, name: str, table: Rows, options: Json) -> Json:
     return _store(link, "PATCH", path, data=form, files={"file": frames.to_parquet(frame)})
 
 
+def declare(link: Link, name: str, meanings: dict[str, Json | None]) -> Json:
+    return _store(link, "PATCH", path_of("datasets", name), json={"meanings": meanings})
+
+
 def _as_file(table: pd.DataFrame, options: Json) -> bytes:
     from kitecast.client import frames
 
     frame = frames.flattened(table)
-    # Later frames are not read by the dataset's options, so one of these would leave them a step or more off.
+    # Later frames do not inherit the dataset's options, so a time option here would shift this one against them.
     if frames.is_timed(frame):
         frames.refuse_file_options([one for one in TIME_OPTIONS if options.get(one)])
     return frames.to_parquet(frame)
@@ -58,6 +62,6 @@ def _form(options: Json) -> dict[str, str]:
     def field(value: Any) -> str:
         if isinstance(value, list | tuple):
             return orjson.dumps([str(one) for one in value]).decode() if value else ""
-        return orjson.dumps(value).decode() if isinstance(value, dict | bool) else str(value)
+        return to_json(value).decode() if isinstance(value, dict | bool) else str(value)
 
     return {name: field(value) for name, value in options.items() if value is not None}

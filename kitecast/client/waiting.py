@@ -14,14 +14,14 @@ from kitecast.client.link import Link, log, path_of
 
 UNFINISHED = ("queued", "running")
 RESTART_S = 300
-"""How long a server may stay away once it has shown the job."""
+"""How long to wait for a server that stops answering after it has shown the job."""
 SILENCE_S = 10
 RECONNECT_S = 0.25
 WORKER_START_S = 30
 
 
 def follow(link: Link, job_id: int, timeout_s: float | None = None) -> Iterator[dict[str, Any]]:
-    """The job now and after each change. The last is the ended job, with its result."""
+    """Yield the job now and after each change. The last one yielded is the ended job, with its result."""
     path, deadline = path_of("jobs", job_id), time.monotonic() + (math.inf if timeout_s is None else timeout_s)
 
     def time_left() -> float:
@@ -44,7 +44,7 @@ def follow(link: Link, job_id: int, timeout_s: float | None = None) -> Iterator[
 
 
 def watch(states: Iterator[dict[str, Any]], *, progress: bool) -> dict[str, Any]:
-    """The last state, with a bar meanwhile if a person is looking."""
+    """Return the job's last state. Meanwhile, show a progress bar on a terminal or in a notebook."""
     console, explain_at = Console(stderr=True), time.monotonic() + WORKER_START_S
     is_shown = progress and (console.is_terminal or console.is_jupyter)
     columns = "Job {task.fields[id]}", BarColumn(), TaskProgressColumn(), TextColumn("{task.description}", markup=False)

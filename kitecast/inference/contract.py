@@ -16,15 +16,19 @@ A step's forecast depends on no later row of `future`, so a shorter forecast is 
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
+from math import inf
 from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
 from kitecast.domains.et0.derived import Derived
 from kitecast.domains.kinds import KINDS, Kind, KindRules
 from kitecast.postprocess.totals import Totals
 from kitecast.series.calendar import Calendar
+from kitecast.series.columns.guess import named_quantities
+from kitecast.series.columns.meaning import ColumnMeaning, Meanings
 from kitecast.series.faults import FaultLimits
 from kitecast.series.gate import Gate
 from kitecast.series.grid import Grid, Step
@@ -37,18 +41,18 @@ MATERIAL_SHARE = 0.1
 
 
 class ColumnRange(Record):
-    """A numeric column in training, in raw units and without its stray readings."""
+    """The range of a numeric column in training, in raw units and without its outliers."""
 
     low: float
     high: float
     quiet: float
-    """The smallest level of a lookback: the median size of its readings that are not zero."""
+    """The smallest level of any lookback. A level is the median absolute value of the readings that are not zero."""
     busy: float
-    """The largest level of a lookback."""
+    """The largest level of any lookback."""
     full_year: bool = False
     """Whether training saw every season. If not, far larger and smaller values may be ordinary."""
     monthly: tuple[float | None, ...] = ()
-    """For a temperature, the median of each month that training saw, from January."""
+    """For an air temperature, the median of each month from January. It is None if training did not see the month."""
 
 
 class SeriesProfile(Record):
@@ -66,14 +70,14 @@ class Contract(Record):
     step: str
     timezone: str | None
     phase_s: int = 0
-    """Where the grid lies within a fixed step: its times, as seconds since 1970, modulo the step."""
+    """The offset of the grid: any of its times, in seconds since 1970, modulo the step."""
     horizon: int
     """The most steps that one call forecasts."""
     gap: int
     """Steps between the last reading and the first forecast step. `future` covers them too."""
     lookback: int
     history_columns: tuple[str, ...]
-    """What a request sends: the `input_columns`, with the station's weather in place of a derived one."""
+    """The columns that a request sends. A derived input column is replaced by the station's weather columns."""
     future_columns: tuple[str, ...]
     quantiles: tuple[float, ...]
     series: tuple[str, ...]
@@ -81,16 +85,18 @@ class Contract(Record):
     categories: dict[str, tuple[str, ...]]
     calendar: Calendar
     profiles: tuple[SeriesProfile, ...]
-    """One per series."""
+    """The profile of each series."""
     derived: Derived | None = None
     totals: Totals | None = None
-    """None for a model that has one quantile, or too few forecasts to learn from."""
+    """How to give quantiles of the horizon's total. It is None with one quantile, or too few past forecasts."""
     gate: Gate | None = None
     """For a day-ahead model: when it forecasts the next day."""
     naive_lag: int = 1
     """How many steps back the naive forecast looks."""
     trained_until: str | None = None
-    """The last step that it learned from."""
+    """The last step that the model learned from."""
+    meanings: Meanings = Field(default_factory=dict, exclude_if=lambda meanings: not meanings)
+    """The meaning of each input column in training. A model file need not have them."""
 
     @property
     def rules(self) -> KindRules:
@@ -111,7 +117,7 @@ class Contract(Record):
 
     @cached_property
     def trained_end(self) -> np.datetime64:
-        """`trained_until` on the grid, where there is one."""
+        """`trained_until` as a time on the grid. Only use it if the contract has that field."""
         return np.datetime64(self.grid.parse([self.trained_until])[0])
 
     @cached_property
@@ -130,8 +136,25 @@ class Contract(Record):
     def window(self) -> WindowShape:
         return WindowShape(self.lookback, self.gap, self.horizon, len(self.future_columns))
 
+    def meaning(self, column: str) -> ColumnMeaning:
+        """Return the meaning of an input column."""
+        return self.meanings.get(column) or _meaning_from_name(column)
+
+    @cached_property
+    def restricted_columns(self) -> frozenset[str]:
+        """The columns that have missing codes or declared bounds."""
+        return frozenset(
+            name for name, one in self.meanings.items() if one.missing_codes or one.declared_bounds != (-inf, inf)
+        )
+
     def recode(self, column: str, labels: Sequence[str], positions: Floats) -> Floats:
-        """Positions in a dataset's `labels` as positions in `categories`. A label that training never saw is NaN."""
+        """Turn positions in a dataset's `labels` into positions in `categories`. An unknown label becomes NaN."""
         known = self.categories[column]
         codes = np.array([*(known.index(label) if label in known else np.nan for label in labels), np.nan])
         return np.asarray(codes[np.nan_to_num(positions, nan=-1).astype(int)])
+
+
+@lru_cache(maxsize=4096)
+def _meaning_from_name(column: str) -> ColumnMeaning:
+    """Return all that the checks need of a model file without meanings. Its temperatures are marked by `monthly`."""
+    return ColumnMeaning(quantity="humidity" if "humidity" in named_quantities(column) else "other")

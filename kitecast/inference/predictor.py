@@ -1,4 +1,4 @@
-"""A model file, ready to forecast."""
+"""Loading a model file and forecasting with it."""
 
 import os
 from collections.abc import Sequence
@@ -9,18 +9,17 @@ import onnxruntime
 import orjson
 
 from kitecast.errors import InputError
+from kitecast.inference.checks import cached_safe_ranges, check_window
 from kitecast.inference.contract import METADATA_KEY, Contract
 from kitecast.inference.days import Days
-from kitecast.inference.missing import blank_faults, degraded_series, report_nulls
 from kitecast.inference.reply import Outputs, make_reply
 from kitecast.inference.request import Request
-from kitecast.inference.scale import check_scale
-from kitecast.inference.screen import Screen
 from kitecast.inference.window import Window, read_window
 from kitecast.text import in_series
 from kitecast.types import Floats, Ints, Json
+from kitecast.windows.builder import Windows, padded
 
-# A run's memory grows with its batch, while its speed for each series stops improving.
+# A larger batch takes more memory, and is no faster per series.
 LARGEST_BATCH = 16
 MOST_THREADS = 4
 
@@ -39,10 +38,10 @@ class Predictor:
         self.contract = _read_contract(self._session.get_modelmeta().custom_metadata_map)
         self._inputs = [node.name for node in self._session.get_inputs()]
         self._series = {name: position for position, name in enumerate(self.contract.series)}
-        self._screen, self._days = Screen(self.contract), Days(self.contract)
+        self._safe_ranges, self._days = cached_safe_ranges(self.contract), Days(self.contract)
 
     def run(self, history: Floats, future: Floats | None, calendar: Floats, series: Ints) -> tuple[Floats, Floats]:
-        """The bare graph's `forecast` and `quantiles`, with no checks. `kitecast.inference.contract` has the shapes."""
+        """Return the graph's `forecast` and `quantiles`, unchecked. `kitecast.inference.contract` gives the shapes."""
         given = {"history": history, "future": future, "calendar": calendar, "series": series}
         feed = {
             name: np.ascontiguousarray(given[name], np.int64 if name == "series" else np.float32)
@@ -52,35 +51,27 @@ class Predictor:
         return forecast, quantiles
 
     def predict(self, request: Json) -> Json:
-        """The reply of POST /predict to this body, less `model` and `version`. Raises InputError."""
+        """Return the reply of POST /predict to this body, without `model` and `version`, or raise InputError."""
         reply: Json = orjson.loads(orjson.dumps(self.answer(Request.read(request)), option=orjson.OPT_SERIALIZE_NUMPY))
         return reply
 
     def answer(self, request: Request) -> Json:
-        """The same reply with its numbers as float32 arrays, which are much faster to write out than lists."""
+        """Return the reply with its numbers as float32 arrays, which are much faster to serialise than lists."""
         window = read_window(self.contract, self._series, request)
         return make_reply(window, self.forecast(window, request.accept_scale), request.thresholds)
 
     def forecast(self, window: Window, accept_scale: Sequence[str]) -> Outputs:
-        """Checks the window's values, blanks the faulty ones and adds to its warnings."""
-        if (doubtful := self._screen.doubtful(window)) or accept_scale:
-            report_nulls(window)
-            blank_faults(window, spikes=self.contract.target not in accept_scale)
-            check_scale(window, accept_scale, doubtful)
-            degraded = degraded_series(window)
-        else:
-            degraded = np.array([window.lacks_weather] * len(window.series))
+        """Check the window's values, which may blank some and add to its warnings, and then run the model."""
+        degraded = check_window(window, accept_scale, self._safe_ranges)
         return Outputs(*self._run_window(window), degraded)
 
     def _run_window(self, window: Window) -> tuple[Floats, Floats]:
         calendar, warnings = self._days.around(window.end)
         window.warnings.extend(warnings)
-        history = window.history.values.transpose(0, 2, 1)
-        future = _padded_future(window.future.values, self.contract.span) if window.future else None
-        if len(history) == 1:
-            forecast, quantiles = self.run(history, future, calendar, window.series)
-        else:
-            forecast, quantiles = self._run_many(history, future, calendar, window.series)
+        history = window.history.values
+        future = padded(window.future.values, 0, self.contract.span) if window.future else history[:, :0]
+        windows = Windows(history, future, calendar.transpose(0, 2, 1), window.series)
+        forecast, quantiles = self.run(*windows.as_onnx_inputs()) if len(history) == 1 else self._run_many(windows)
         forecast, quantiles = forecast[:, : window.horizon], quantiles[:, : window.horizon]
         if b"\0" in np.isfinite(forecast).tobytes() + np.isfinite(quantiles).tobytes():
             broken = window.ids(~(np.isfinite(forecast).all(axis=1) & np.isfinite(quantiles).all(axis=(1, 2))))
@@ -91,26 +82,19 @@ class Predictor:
             )
         return forecast, quantiles
 
-    def _run_many(self, history: Floats, future: Floats | None, calendar: Floats, series: Ints) -> tuple[Floats, ...]:
-        """In batches, on several cores."""
+    def _run_many(self, windows: Windows) -> tuple[Floats, ...]:
+        """Run many series in batches, on several cores. They all share the one calendar of `windows`."""
+        history, future, calendar, series = windows.as_onnx_inputs()
 
         def run_batch(first: int) -> tuple[Floats, Floats]:
             rows = slice(first, first + LARGEST_BATCH)
-            ahead = None if future is None else future[rows]
-            return self.run(history[rows], ahead, calendar.repeat(len(series[rows]), 0), series[rows])
+            return self.run(history[rows], future[rows], calendar.repeat(len(series[rows]), 0), series[rows])
 
         if len(series) <= LARGEST_BATCH:
             return run_batch(0)
         with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as pool:
             batches = pool.map(run_batch, range(0, len(series), LARGEST_BATCH))
             return tuple(np.concatenate(parts) for parts in zip(*batches, strict=True))
-
-
-def _padded_future(values: Floats, span: int) -> Floats:
-    """As the graph takes it: [series, span, column]."""
-    if lacking := span - values.shape[2]:
-        values = np.concatenate([values, np.full((*values.shape[:2], lacking), np.nan, np.float32)], axis=2)
-    return values.transpose(0, 2, 1)
 
 
 def _read_contract(metadata: dict[str, str]) -> Contract:

@@ -1,101 +1,72 @@
-"""Tell a column in the wrong unit, which is refused, from one that is only unusual, which is served with a warning."""
+"""Telling a column in the wrong unit, which is refused, from an unusual one, which is served with a warning.
 
-from collections.abc import Sequence, Set
-from itertools import product
+Most units differ so much that the size of the values shows it. Those of temperature and humidity do not, so these two
+quantities have rules of their own.
+"""
 
-import numpy as np
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from kitecast.errors import InputError
 from kitecast.inference.contract import ColumnRange
-from kitecast.inference.profiles import level_of
-from kitecast.inference.units import Sample, ScaleVerdict, other_unit, own_unit_bounds
-from kitecast.inference.window import TableValues, Window
-from kitecast.text import in_series, quoted
-from kitecast.types import Floats
+from kitecast.series.columns.meaning import ColumnMeaning
+from kitecast.series.columns.quantities import HOTTEST_AIR_C, QUANTITIES, TEMPERATURE_UNIT_NAMES, temperature_unit
 
-SENTINELS = (-999, -9999, -99999)
 UNUSUAL_MARGIN, UNUSUAL_FACTOR = 0.1, 3
-# How many times beyond training a level must be to be another unit. A river that was learned in one summer can rise
-# a hundredfold, so without a full year little short of kW for MW is plain.
+# A level this many times beyond those of training is in another unit. A river that was learned in one summer can rise
+# a hundredfold, so without a full year of training only a factor near that of kW to MW is certain.
 STEADY_FACTOR, VARIABLE_FACTOR, LONE_FACTOR, PART_YEAR_FACTOR = 4, 20, 100, 300
-
-Place = tuple[int, str]
-"""A row of a window, and a column."""
-
-
-def check_scale(window: Window, accepted: Sequence[str], doubtful: Set[Place] | None = None) -> None:
-    """With `doubtful`, the rest is known to be usual."""
-    contract = window.contract
-    if unknown := [column for column in accepted if column not in contract.input_columns]:
-        raise InputError(
-            "unknown_column", f"accept_scale has {quoted(unknown)}. The columns are {quoted(contract.input_columns)}."
-        )
-    judged = set(product(range(len(window.series)), contract.input_columns)) if doubtful is None else doubtful
-    for table in window.tables:
-        _blank_sentinels(window, table)
-        for column, verdicts in _judge_table(window, table, judged).items():
-            refused = [row for row, verdict in verdicts.items() if verdict.plain and column not in accepted]
-            first, *others = refused or verdicts
-            fact = f"{table.name}.{column}{in_series(window.ids([first]))} {verdicts[first].reason}."
-            if others:
-                fact += f" It is also out of line{in_series(window.ids(others))}."
-            if refused:
-                raise InputError(
-                    "wrong_scale",
-                    f'{fact} Send it in the unit of training, or add "accept_scale": ["{column}"] if this is meant.',
-                )
-            window.warnings.append(f"{fact} The forecast is less sure than usual.")
+MILD_C, WARM_MONTH_C = 5.0, 15.0
+UNUSUAL_ANOMALY, IMPOSSIBLE_ANOMALY = 15, 24
+"""Distances from the month's usual temperature, in kelvins."""
+TEMPERATURE = QUANTITIES["temperature"]
 
 
-def _blank_sentinels(window: Window, table: TableValues) -> None:
-    if not np.fmin.reduce(table.values, axis=None) <= max(SENTINELS):
-        return
-    profiles = [window.contract.profiles[series] for series in window.series]
-    for position, column in enumerate(table.columns):
-        values = table.values[:, position]
-        floors = [_usual(profile.ranges[column])[0] if column in profile.ranges else 0 for profile in profiles]
-        marked = np.isin(values, SENTINELS) & (values < np.array(floors)[:, None])
-        if marked.any():
-            window.warnings.append(
-                f"{table.name}.{column} has {values[marked][0]:g}{in_series(window.ids(marked.any(axis=1)))}, a code "
-                "for no reading: treated as missing."
-            )
-            values[marked] = np.nan
+class Sample(NamedTuple):
+    """A summary of one column of one series in a request."""
+
+    low: float
+    high: float
+    level: float
+    is_reliable: bool
+    """Whether the level comes from a history with enough readings to be compared with the levels of training."""
 
 
-def _judge_table(window: Window, table: TableValues, judged: Set[Place]) -> dict[str, dict[int, ScaleVerdict]]:
-    """By column and by row of `table`, whatever is not ordinary."""
-    found: dict[str, dict[int, ScaleVerdict]] = {}
-    for row, at in sorted((row, table.columns.index(column)) for row, column in judged if column in table.columns):
-        column, cells = table.columns[at], table.values[row, at]
-        sample = sample_of(window, table, cells, float(np.fmin.reduce(cells)), float(np.fmax.reduce(cells)))
-        trained = window.contract.profiles[window.series[row]].ranges.get(column)
-        if trained and (verdict := judge(column, sample, trained, window.months(table))):
-            found.setdefault(column, {})[row] = verdict
-    return found
+class ScaleVerdict(NamedTuple):
+    is_other_unit: bool
+    """Whether only another unit can explain the values."""
+    reason: str
 
 
-def sample_of(window: Window, table: TableValues, cells: Floats, low: float, high: float) -> Sample:
-    """`cells` are one series' column of `table`, and lie from `low` to `high`."""
-    level, is_telling = level_of(cells, window.contract.lookback)
-    return Sample(low, high, level, is_telling and table is window.history)
+def usual_range(trained: ColumnRange) -> tuple[float, float]:
+    margin = UNUSUAL_MARGIN * (trained.high - trained.low)
+    return trained.low - margin, trained.high + margin
 
 
-def surely_usual(column: str, trained: ColumnRange, months: Sequence[int], *, is_history: bool) -> tuple[float, float]:
-    """Bounds within which a column has no sentinel and gets no verdict, whatever its level."""
+def safe_bounds(
+    meaning: ColumnMeaning, trained: ColumnRange, months: Sequence[int], *, is_history: bool
+) -> tuple[float, float]:
+    """Return bounds within which `judge` finds nothing, whatever the column's level."""
     (quiet, busy), (least, most) = _usual_levels(trained, is_history), _usual_levels(trained, False)
     floor, ceiling = max(quiet, least) / UNUSUAL_FACTOR, UNUSUAL_FACTOR * min(busy, most)
     lows, highs = zip(
-        _usual(trained), own_unit_bounds(column, trained, months), (floor or -ceiling, ceiling), strict=True
+        usual_range(trained), _own_unit_bounds(meaning, trained, months), (floor or -ceiling, ceiling), strict=True
     )
     return max(lows), min(highs)
 
 
-def judge(column: str, sample: Sample, trained: ColumnRange, months: Sequence[int]) -> ScaleVerdict | None:
-    """Every comparison is false for a column of nulls, and those of the level for a column of zeros."""
-    size, (quiet, busy) = max(-trained.low, trained.high), _usual_levels(trained, sample.telling)
-    unit = other_unit(column, sample, trained, months)
-    low, high = _usual(trained)
+def judge(meaning: ColumnMeaning, sample: Sample, trained: ColumnRange, months: Sequence[int]) -> ScaleVerdict | None:
+    """Return what is wrong with a column's scale, or None if it is ordinary.
+
+    The extremes of a column of nulls are NaN, as is the level of a column of zeros, so no comparison with them holds.
+    """
+    size, (quiet, busy) = max(-trained.low, trained.high), _usual_levels(trained, sample.is_reliable)
+    unit = None
+    if trained.monthly:
+        unit = _other_temperature(sample, trained, months, _temperature_unit(meaning, trained))
+    elif meaning.quantity == "humidity":
+        unit = _other_humidity(sample, trained)
+    low, high = usual_range(trained)
     outside = sample.low < low or sample.high > high
     if not (unit or outside or sample.level > UNUSUAL_FACTOR * busy or sample.level < quiet / UNUSUAL_FACTOR):
         return None
@@ -104,29 +75,77 @@ def judge(column: str, sample: Sample, trained: ColumnRange, months: Sequence[in
     if trained.full_year:
         swing = trained.busy / trained.quiet if trained.quiet else VARIABLE_FACTOR
         above, lone = min(max(2 * swing, STEADY_FACTOR), VARIABLE_FACTOR), LONE_FACTOR
-        # What reaches zero can linger just above it, as a weather model's drizzle does.
+        # A column that reaches zero can also linger just above it, as a weather model's drizzle does.
         below = VARIABLE_FACTOR if trained.low > 0 else PART_YEAR_FACTOR
     too_large = sample.level > max(above * busy, size) or max(-sample.low, sample.high) > lone * size
-    plain = size > 0 and (too_large or sample.level < quiet / below)
+    is_other_unit = size > 0 and (too_large or sample.level < quiet / below)
     reason = (
         f"runs from {sample.low:.6g} to {sample.high:.6g}, against {trained.low:.6g} to {trained.high:.6g} in training"
     )
     if unit:
-        return ScaleVerdict(plain or unit.plain, f"{reason}, and {unit.reason}")
+        return ScaleVerdict(is_other_unit or unit.is_other_unit, f"{reason}, and {unit.reason}")
     if not outside:
         reason += f", and is typically {sample.level:.3g} in size, against {quiet:.3g} to {busy:.3g}"
-    return ScaleVerdict(plain, reason)
+    return ScaleVerdict(is_other_unit, reason)
 
 
-def _usual_levels(trained: ColumnRange, telling: bool) -> tuple[float, float]:
+def _usual_levels(trained: ColumnRange, is_reliable: bool) -> tuple[float, float]:
     size = max(-trained.low, trained.high)
     if trained.monthly:
         # Zero is an arbitrary point on a temperature scale, so sizes near it mean nothing.
         return 0, size
-    # A few steps can be as quiet or as busy as any single reading, which a whole lookback cannot.
-    return (trained.quiet, trained.busy) if telling else (max(trained.low, 0), size)
+    # A few steps can be as small or as large as any single reading, which a whole lookback cannot.
+    return (trained.quiet, trained.busy) if is_reliable else (max(trained.low, 0), size)
 
 
-def _usual(trained: ColumnRange) -> tuple[float, float]:
-    margin = UNUSUAL_MARGIN * (trained.high - trained.low)
-    return trained.low - margin, trained.high + margin
+def _own_unit_bounds(meaning: ColumnMeaning, trained: ColumnRange, months: Sequence[int]) -> tuple[float, float]:
+    """Return bounds within which a temperature or a humidity is never taken for another unit."""
+    if trained.monthly:
+        own = _temperature_unit(meaning, trained)
+        unit, (usual, unusual, _) = TEMPERATURE.units[own], _season(trained, months, own)
+        return unit.from_default(usual - 0.99 * unusual), unit.from_default(usual + 0.99 * unusual)
+    if meaning.quantity != "humidity":
+        return -math.inf, math.inf
+    return (2, math.inf) if trained.high > 2 else (-2, 2)
+
+
+def _other_humidity(sample: Sample, trained: ColumnRange) -> ScaleVerdict | None:
+    if 30 <= trained.high <= 110 and 0 <= sample.low <= sample.high <= 1.1 and sample.level < 1:
+        return ScaleVerdict(True, "looks like a fraction where training had percent")
+    if 0.3 <= trained.high <= 1.1 and 3 <= sample.level <= 110:
+        return ScaleVerdict(True, "looks like percent where training had a fraction")
+    return None
+
+
+def _other_temperature(sample: Sample, trained: ColumnRange, months: Sequence[int], own: str) -> ScaleVerdict | None:
+    """Find values that are far from the season's, and would be near them if they were in another unit."""
+    middle = (sample.low + sample.high) / 2
+    celsius, (usual, unusual, is_known) = TEMPERATURE.units[own].to_default(middle), _season(trained, months, own)
+    if not (anomaly := abs(celsius - usual)) > unusual:
+        return None
+    is_certain = True
+    if is_known:
+        # One day of a cold month can be as warm as summer, and a cold snap in Fahrenheit can look like Celsius.
+        too_warm = celsius > usual + IMPOSSIBLE_ANOMALY and (sample.is_reliable or middle > trained.high)
+        too_cold = celsius < usual - IMPOSSIBLE_ANOMALY and (usual > WARM_MONTH_C or celsius < -2 * HOTTEST_AIR_C)
+        is_certain = too_warm or too_cold
+    for name, unit in TEMPERATURE.units.items():
+        if abs(unit.to_default(middle) - usual) < min(unusual, anomaly / 2):
+            sent, trained_in = TEMPERATURE_UNIT_NAMES[name], TEMPERATURE_UNIT_NAMES[own]
+            return ScaleVerdict(is_certain, f"for the season looks like {sent} where training had {trained_in}")
+    return None
+
+
+def _season(trained: ColumnRange, months: Sequence[int], unit: str) -> tuple[float, float, bool]:
+    """Return the usual Celsius of these months, how far from it is unusual, and whether training saw them all."""
+    normals = [normal for month in months if (normal := trained.monthly[month]) is not None]
+    if len(normals) < len(months):
+        # In a season that training never saw, any temperature that air can have is possible.
+        return MILD_C, HOTTEST_AIR_C - MILD_C, False
+    return TEMPERATURE.units[unit].to_default(sum(normals) / len(normals)), UNUSUAL_ANOMALY, True
+
+
+def _temperature_unit(meaning: ColumnMeaning, trained: ColumnRange) -> str:
+    """Return the declared unit. Failing that, go by the range of training, which may be longer than the upload was."""
+    declared = meaning.declared_unit and TEMPERATURE.find_unit(meaning.unit)
+    return declared or temperature_unit(trained.low, trained.high, full_year=trained.full_year)

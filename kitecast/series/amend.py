@@ -1,9 +1,10 @@
-"""Rows that are appended to a dataset or correct it."""
+"""Reading and checking rows that are appended to a dataset, or that correct it."""
 
 import numpy as np
 import pandas as pd
 
 from kitecast.errors import InputError
+from kitecast.series.columns.meaning import Meanings
 from kitecast.series.findings import Finding, spans_of
 from kitecast.series.options import ReadOptions
 from kitecast.series.plausibility import WINDOW
@@ -19,12 +20,17 @@ CONTEXT_STEPS = 2 * WINDOW
 
 
 def read_file_rows(
-    data: bytes, given: ReadOptions, inherited: ReadOptions, dataset: DatasetInfo, precedent: ReadOptions
+    data: bytes,
+    given: ReadOptions,
+    inherited: ReadOptions,
+    dataset: DatasetInfo,
+    precedent: ReadOptions,
+    meanings: Meanings,
 ) -> Upload:
-    """`inherited` are the options of the dataset's first file, and `precedent` is how that was read."""
-    rows = read_file(data, Context(_options_for(given, inherited, dataset), dataset, precedent))
+    """Read a later file. `inherited` are the options of the first file, and `precedent` is how that file was read."""
+    rows = read_file(data, Context(_options_for(given, inherited, dataset), dataset, precedent), meanings)
     columns, side = rows.read_as.time_columns or [], rows.read_as.stamps
-    # A column under our own name is likely an export, with starts. Any other is likely the first file's, renamed.
+    # A column named `timestamp` is likely an export, which has starts. Any other is likely the first file's, renamed.
     likely = "start" if columns == [TIME] else "end"
     is_open = precedent.stamps == "end" and columns != precedent.time_columns and not given.stamps
     if is_open and side not in (None, likely):
@@ -37,20 +43,23 @@ def read_file_rows(
 
 
 def _options_for(given: ReadOptions, inherited: ReadOptions, dataset: DatasetInfo) -> ReadOptions:
-    """A later file's `timezone` can only say how its stamps are written: the dataset's is settled."""
+    """Return the options for a later file. Its `timezone` only says how its stamps are written."""
     if given.step not in (None, dataset.step):
         raise InputError("bad_step", f"`step` is {given.step}, but the dataset's is {dataset.step}. Resample the rows.")
     zone = given.file_timezone or given.timezone
     if zone and not dataset.timezone and zone != inherited.timezone and not dataset.grid.step.is_dated:
         raise InputError("bad_timestamp", f"The dataset keeps wall-clock time, so {zone} cannot apply. Leave it out.")
-    # The first file's decimal mark is only a precedent: it settles 1,234, but must not turn 2.5 into a missing value.
-    options = given.over(inherited.model_copy(update={"units": None, "decimal": None}))
+    # The first file's decimal mark only settles doubtful numbers such as 1,234. It must not make 2.5 a missing value.
+    options = given.over(inherited.model_copy(update={"units": None, "meanings": None, "decimal": None}))
     return options.model_copy(update={"file_timezone": zone}) if zone not in (None, dataset.timezone) else options
 
 
-def read_json_rows(body: bytes, given: ReadOptions, dataset: DatasetInfo, precedent: ReadOptions) -> Upload:
-    """The API's own form of rows: nothing about it is inherited from a file or guessed."""
-    if unused := given.model_dump(exclude_none=True, exclude={"duplicates", "missing", "units", "text_columns"}):
+def read_json_rows(
+    body: bytes, given: ReadOptions, dataset: DatasetInfo, precedent: ReadOptions, meanings: Meanings
+) -> Upload:
+    """Read rows that are sent as JSON columns. Their layout is fixed, so only the missing codes are inherited."""
+    allowed = {"duplicates", "missing", "units", "meanings", "text_columns"}
+    if unused := given.model_dump(exclude_none=True, exclude=allowed):
         raise InputError("invalid_request", f"{quoted(unused)} only applies to a file. Leave it out.")
     cells = json_cells(body)
     if TIME not in cells.columns:
@@ -64,8 +73,8 @@ def read_json_rows(body: bytes, given: ReadOptions, dataset: DatasetInfo, preced
             cell = cells.quote(int(wrong.argmax()), [name])
             raise InputError("bad_value", f"Column {name!r} takes numbers, not {cell}. A missing value is null.")
     options = ReadOptions(time_columns=[TIME], stamps="start", decimal=".", layout="long", missing=precedent.missing)
-    precedent = ReadOptions(series_column=precedent.series_column)
-    return read_cells(cells, Context(given.over(options), dataset, precedent, is_exact=True))
+    precedent = ReadOptions(series_column=precedent.series_column, missing=precedent.missing)
+    return read_cells(cells, Context(given.over(options), dataset, precedent, is_exact=True), meanings)
 
 
 def check_fits(rows: Readings, dataset: DatasetInfo, *, new_columns: bool) -> None:
@@ -88,31 +97,29 @@ def check_fits(rows: Readings, dataset: DatasetInfo, *, new_columns: bool) -> No
     dataset.including(rows.info, 0).check_size()
 
 
-def merge_units(stored: dict[str, str], written: dict[str, str], rows: Readings) -> dict[str, str]:
-    written = {name: unit for name, unit in written.items() if name in rows.columns}
+def check_units(stored: dict[str, str], written: dict[str, str]) -> None:
     if changed := [name for name, unit in written.items() if stored.get(name, unit).casefold() != unit.casefold()]:
         raise InputError(
             "unit_mismatch",
             f"Column {changed[0]!r} is stored in {stored[changed[0]]}, but these rows are in {written[changed[0]]}. "
             "Convert them or, if that is the same unit, give the stored spelling in `units`.",
         )
-    return written | stored
 
 
 def surroundings(rows: Readings) -> tuple[np.datetime64, np.datetime64]:
-    """The span of stored rows that `compare` and `faults_among` need."""
+    """Return the span of stored rows that `compare` and `faults_among` need."""
     return rows.grid.times(rows.times[0], 1, -CONTEXT_STEPS)[0], rows.times[-1]
 
 
-def faults_among(rows: Readings, stored: Readings) -> list[Finding]:
-    """In the rows, seen after the stored ones that lead up to them."""
+def faults_among(rows: Readings, stored: Readings, meanings: Meanings) -> list[Finding]:
+    """Return the faults in new rows. The stored rows that lead up to them are their context."""
     earlier = stored.frame.loc[stored.times < rows.times[0], [name for name in rows.frame if name in stored.frame]]
     together = Readings(rows.grid, pd.concat([earlier, rows.frame], ignore_index=True))
-    return inspect(together, since=rows.times[0])
+    return inspect(together, meanings, since=rows.times[0])
 
 
 def compare(rows: Readings, stored: Readings, dataset: DatasetInfo) -> tuple[int, list[Finding]]:
-    """How many of the rows are new, and what they do to the `stored` rows of the same times."""
+    """Return how many of the rows are new, and findings about the `stored` values that the others change."""
     ranks = key_ranks(pd.concat([rows.frame[rows.keys], stored.frame[rows.keys]]))
     _, ours, theirs = np.intersect1d(ranks[: len(rows)], ranks[len(rows) :], assume_unique=True, return_indices=True)
     findings = []

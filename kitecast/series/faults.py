@@ -6,10 +6,10 @@ from kitecast.types import Floats, Ints, Mask, Record
 
 SHORTEST_STUCK_RUN = 6
 FEWEST_READINGS = 50
-FEWEST_HABITS, HABITUAL_SHARE = 6, 0.004
+FEWEST_REGULAR_PEAKS, FREQUENT_SHARE = 6, 0.004
 LOW_SHARE, NEARLY_DRY = 0.05, 0.25
 LEAST_REVERSE_SHARE = 0.25
-"""Of a two-way flow's largest value."""
+"""A flow goes both ways if its largest negative value is at least this share of its largest positive one."""
 FINE_JUMP = 30
 """A finely measured series jumps by this many times its smallest change."""
 OFTEN_HELD = 0.01
@@ -21,7 +21,7 @@ class FaultLimits(Record):
     stuck_run: int | None = None
     """This many equal readings in a row are a stuck meter."""
     resting_value: float | None = None
-    """A value that the series really holds for long: a solar plant's night."""
+    """A value that the series really keeps for long, as a solar plant keeps 0 at night."""
     dry: float | None = None
     """Readings from zero up to this are never stuck: a river may stay dry for longer than it ever did in training."""
     spike: float | None = None
@@ -29,7 +29,7 @@ class FaultLimits(Record):
 
     @classmethod
     def learn(cls, values: Floats, *, spiky: bool = False) -> "FaultLimits":
-        """From one series. A `spiky` one, such as rain or river flow, really does jump and fall back."""
+        """Learn the limits of one series. A `spiky` one, such as rain or river flow, really jumps and falls back."""
         seen = values[~np.isnan(values)]
         if len(seen) < FEWEST_READINGS:
             return cls()
@@ -52,40 +52,50 @@ class FaultLimits(Record):
         )
 
     def stuck(self, values: Floats) -> Mask:
-        """Along the last axis, the readings that belong to a stuck run."""
-        found = np.zeros(values.shape, bool)
-        repeats = values[..., 1:] == values[..., :-1]
-        if self.resting_value is not None:
-            repeats &= values[..., 1:] != values.dtype.type(self.resting_value)
-        if self.dry is not None:
-            repeats &= (values[..., 1:] < 0) | (values[..., 1:] > values.dtype.type(self.dry))
-        if self.stuck_run is None:
-            return found
-        suspects = repeats.sum(axis=-1) >= self.stuck_run - 1
-        if suspects.any():
-            run = np.cumsum(np.insert(~repeats[suspects], 0, True, axis=-1)).reshape(-1, values.shape[-1])
-            found[suspects] = np.bincount(run.ravel())[run] >= self.stuck_run
-        return found
+        """Mark the readings that belong to a stuck run. Time is the last axis."""
+        return self._mark_stuck(values, np.zeros(values.shape, bool))
 
     def spikes(self, values: Floats) -> Mask:
-        """Along the last axis, lone readings far from both neighbours. The last one is judged by the one before."""
-        found = np.zeros(values.shape, bool)
-        if self.spike is None or values.shape[-1] < 3:
-            return found
-        jumps = np.diff(values)
-        up, down = jumps > self.spike, jumps < -self.spike
-        found[..., 1:-1] = (up[..., :-1] & down[..., 1:]) | (down[..., :-1] & up[..., 1:])
-        found[..., -1] = (up[..., -1] | down[..., -1]) & ~found[..., -2]
-        return found
+        """Mark lone readings far from both neighbours. The last reading is only compared with the one before it."""
+        return self._mark_spikes(values, np.zeros(values.shape, bool))
 
     def faults(self, values: Floats) -> Mask:
-        return self.stuck(values) | self.spikes(values)
+        """Mark stuck runs and spikes. Clean data only costs one quick test for each."""
+        return self._mark_stuck(values, self._mark_spikes(values, np.zeros(values.shape, bool)))
+
+    def _mark_stuck(self, values: Floats, found: Mask) -> Mask:
+        if self.stuck_run is None:
+            return found
+        later, long_run = values[..., 1:], b"\1" * (self.stuck_run - 1)
+        repeats = later == values[..., :-1]
+        # Searching the bytes is far faster than counting runs. A match that spans two windows only costs time.
+        if long_run not in repeats.tobytes():
+            return found
+        if self.resting_value is not None:
+            repeats &= later != values.dtype.type(self.resting_value)
+        if self.dry is not None:
+            repeats &= (later < 0) | (later > values.dtype.type(self.dry))
+        if long_run in repeats.tobytes():
+            suspects = repeats.sum(axis=-1) >= self.stuck_run - 1
+            run = np.cumsum(np.insert(~repeats[suspects], 0, True, axis=-1)).reshape(-1, values.shape[-1])
+            found[suspects] |= np.bincount(run.ravel())[run] >= self.stuck_run
+        return found
+
+    def _mark_spikes(self, values: Floats, found: Mask) -> Mask:
+        if self.spike is None or values.shape[-1] < 3:
+            return found
+        jumps = values[..., 1:] - values[..., :-1]
+        if np.count_nonzero(np.abs(jumps) > self.spike):
+            up, down = jumps > self.spike, jumps < -self.spike
+            found[..., 1:-1] = (up[..., :-1] & down[..., 1:]) | (down[..., :-1] & up[..., 1:])
+            found[..., -1] = (up[..., -1] | down[..., -1]) & ~found[..., -2]
+        return found
 
 
 def _is_scheduled(seen: Floats, lengths: Ints) -> bool:
-    """Whether it is a flow that an operator sets, such as an interconnector's, which idles or runs flat out for weeks.
+    """Return whether an operator sets this flow, as on an interconnector, which may idle or run flat out for weeks.
 
-    That goes both ways, and often holds a value although it is measured finely enough to show any drift.
+    Such a flow goes both ways, and often keeps one value although it is measured finely enough to show any drift.
     """
     if not 0 < LEAST_REVERSE_SHARE * seen.max() < -seen.min():
         return False
@@ -96,22 +106,24 @@ def _is_scheduled(seen: Floats, lengths: Ints) -> bool:
 
 
 def _is_register(seen: Floats, lengths: Ints) -> bool:
-    """It only grows, and stands still between entries, as installed capacity does."""
+    """Return whether the series only grows and stands still between changes, as installed capacity does."""
     return bool(np.median(lengths) >= SHORTEST_STUCK_RUN and (np.diff(seen) >= 0).all())
 
 
 def _spike_limit(values: Floats, limit: float) -> float:
-    """Lone peaks that come often, or by the clock, are a pump starting and not a meter failing. Keep them."""
+    """Raise the limit above lone peaks that come often or at fixed intervals. Those are real, as when a pump starts."""
     peaks = np.flatnonzero(FaultLimits(spike=limit).spikes(values))
-    if len(peaks) < FEWEST_HABITS:
+    if len(peaks) < FEWEST_REGULAR_PEAKS:
         return limit
     commonest_interval = np.unique(np.diff(peaks), return_counts=True)[1].max()
-    is_habit = commonest_interval >= len(peaks) / 2 or len(peaks) > max(HABITUAL_SHARE * len(values), 4 * FEWEST_HABITS)
-    return 1.5 * float(np.quantile(np.abs(values[peaks] - values[peaks - 1]), 0.9)) if is_habit else limit
+    is_regular = commonest_interval >= len(peaks) / 2 or len(peaks) > max(
+        FREQUENT_SHARE * len(values), 4 * FEWEST_REGULAR_PEAKS
+    )
+    return 1.5 * float(np.quantile(np.abs(values[peaks] - values[peaks - 1]), 0.9)) if is_regular else limit
 
 
 def _dry_level(seen: Floats) -> float | None:
-    """Only what dwindles towards zero can run dry. A town's load gets there in one jump, when its meter fails."""
+    """Return the level below which a river counts as dry, or None for a series that never dwindles towards zero."""
     flowing = seen[seen > 0]
     if len(flowing) < (seen < 0).sum() or not flowing.size:
         return None

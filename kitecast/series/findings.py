@@ -13,7 +13,7 @@ MOST_SPANS = 20
 class DateRange(Record):
     start: str
     end: str
-    """The last step concerned."""
+    """The last step of the range."""
     series: str | None = None
 
     def __str__(self) -> str:
@@ -27,7 +27,7 @@ class Finding(Record):
     column: str | None = None
     count: int | None = None
     spans: tuple[DateRange, ...] = ()
-    """Where. Of very many, only some."""
+    """The times that the finding is about. At most 20 ranges are listed."""
 
 
 def spans_of(grid: Grid, starts: Times, ends: Times, series: Sequence[str] | None = None) -> tuple[DateRange, ...]:
@@ -39,6 +39,6 @@ def spans_of(grid: Grid, starts: Times, ends: Times, series: Sequence[str] | Non
 
 
 def runs(positions: Ints) -> tuple[Ints, Ints]:
-    """The first and the last of each run of consecutive positions."""
+    """Return the first and the last position of each run of consecutive positions."""
     breaks = np.diff(positions) != 1
     return positions[np.insert(breaks, 0, True)], positions[np.append(breaks, True)]

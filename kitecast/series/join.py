@@ -1,4 +1,4 @@
-"""Laying the columns of one table beside the rows of another."""
+"""Joining the columns of one table onto the rows of another."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from kitecast.text import quoted
 
 
 def join(base: Readings, other: Readings) -> tuple[Readings, list[Finding]]:
-    """`other`'s columns on the rows of `base` that it covers. A longer step is repeated over the rows within it."""
+    """Return the columns of `other` on the rows of `base` that it covers. A longer step is repeated on each row."""
     _check(base, other)
     keys = base.frame[base.keys]
     periods = periods_of(base.times, base.grid, other.grid, anchor=other.times[0])

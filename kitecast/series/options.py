@@ -8,6 +8,7 @@ from zoneinfo import available_timezones
 import orjson
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
+from kitecast.series.columns.meaning import Declaration
 from kitecast.series.grid import DAY_S, YEAR_S, Step
 from kitecast.series.limits import LONGEST_NAME
 from kitecast.types import Record
@@ -40,7 +41,7 @@ def _check_encoding(name: str) -> str:
 
 
 def from_json(value: Any) -> Any:
-    """A form field holds only text, so a mapping travels in it as JSON, and a list may."""
+    """Parse a form field that holds JSON. A form has only text, so a mapping must be sent that way, and a list can."""
     text = value[0] if isinstance(value, list) and len(value) == 1 else value
     return orjson.loads(text) if isinstance(text, str) and text.startswith(("{", '["')) else value
 
@@ -63,7 +64,7 @@ class ReadOptions(Record):
     timezone: Zone | None = None
     """The site's zone. Without it and without UTC offsets, stamps are wall-clock time."""
     file_timezone: Zone | None = None
-    """The zone that the stamps are written in, where that is not the site's."""
+    """The zone that the stamps are written in, if it differs from the site's."""
     stamps: Literal["start", "end"] | None = None
     """Which end of its interval a stamp names."""
     step: Duration | None = None
@@ -92,7 +93,7 @@ class ReadOptions(Record):
     """The line of the column names, counted from 1. 0 says that there is none."""
     decimal: Literal[".", ","] | None = None
     missing: Labels = None
-    """The numbers and words that mean a missing value, in place of the usual sentinels."""
+    """The numbers and words that mean a missing value, in place of the usual missing codes."""
     text_columns: Labels = None
     """Columns to keep as categories, even if they hold numbers."""
     number_columns: Labels = None
@@ -100,9 +101,12 @@ class ReadOptions(Record):
     drop: Labels = None
     """Columns to leave out."""
     rename: LabelsByColumn = None
-    """New column names by those in the file, as JSON."""
+    """A JSON object from the names in the file to the new names."""
     units: LabelsByColumn = None
     """Units by column, as JSON. They label the values and convert nothing."""
+    meanings: Annotated[dict[Label, Declaration] | None, BeforeValidator(from_json)] = None
+    """By column, as JSON: any of quantity, unit, min, max, missing_codes and aggregation. The rest is guessed."""
 
     def over(self, defaults: "ReadOptions") -> "ReadOptions":
-        return defaults.model_copy(update=self.model_dump(exclude_none=True))
+        """Return the defaults, overridden by the options that are set here."""
+        return defaults.model_copy(update={name: value for name, value in self if value is not None})

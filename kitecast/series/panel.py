@@ -8,6 +8,8 @@ from typing import Protocol
 import numpy as np
 
 from kitecast.errors import InputError
+from kitecast.series.columns.guess import decide_meaning
+from kitecast.series.columns.meaning import ColumnMeaning, Meanings
 from kitecast.series.grid import Grid
 from kitecast.series.issues import Issues
 from kitecast.text import quoted
@@ -46,9 +48,11 @@ class Panel:
     categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The labels of each text column. Its values are positions in them."""
     derivation: Derivation | None = None
-    """A job may name its column as if it were one of `columns`."""
+    """A job may name the derived column as if it were one of `columns`."""
     issues: dict[str, Issues] = field(default_factory=dict)
     """The stored forecasts of each column that has any."""
+    meanings: Meanings = field(default_factory=dict)
+    """The meanings that were decided when the data was read. `meaning` also answers for the other columns."""
 
     def __len__(self) -> int:
         return int(self.values.shape[1])
@@ -56,6 +60,13 @@ class Panel:
     @cached_property
     def times(self) -> Times:
         return self.grid.times(self.start, len(self))
+
+    def meaning(self, column: str) -> ColumnMeaning:
+        """Return a column's meaning. It is guessed for a column that has none, such as a derived one."""
+        if column in self.meanings:
+            return self.meanings[column]
+        values = None if column in self.categories else self.values[..., self.columns.index(column)].ravel()
+        return decide_meaning(column, values)
 
     def select(self, columns: Sequence[str]) -> "Panel":
         if unknown := [name for name in columns if name not in self.columns]:

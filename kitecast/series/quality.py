@@ -1,21 +1,22 @@
-"""Findings about the readings themselves. They change nothing."""
+"""Findings about the quality of the readings. They change no stored value."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
+from kitecast.series.columns.guess import maximum_of
+from kitecast.series.columns.meaning import Meanings
 from kitecast.series.faults import FaultLimits
 from kitecast.series.findings import MOST_SPANS, DateRange, Finding, runs, spans_of
 from kitecast.series.plausibility import impossible, is_spiky, unit_jumps
 from kitecast.series.readings import Readings, is_new
-from kitecast.series.vocabulary import words_of
 from kitecast.types import Floats, Ints, Mask
 
 DETAILS = {
     "gap": "Steps have no row",
     "missing_values": "Column {column!r} has missing values",
+    "out_of_bounds": "Column {column!r} has values outside its declared bounds, which models treat as missing",
     "impossible": "Column {column!r} has values that cannot be real",
     "min_above_max": "Column {column!r} is above its maximum",
     "unit_jump": "Column {column!r} jumps to another scale, as when its unit changes",
@@ -26,10 +27,10 @@ HELD_STEPS = 4
 """A column that changes less often than this, such as daily weather beside hourly load, is judged by its changes."""
 
 
-def inspect(readings: Readings, since: np.datetime64 | None = None) -> list[Finding]:
-    """At most one finding of each kind for each column.
+def inspect(readings: Readings, meanings: Meanings, since: np.datetime64 | None = None) -> list[Finding]:
+    """Return at most one finding of each kind for each column.
 
-    With `since`, the rows before it are only context, and it looks only for what a few steps are enough to judge.
+    With `since`, earlier rows are only context, and only the checks that need few steps are made.
     """
     grid, times = readings.grid, readings.times
     steps = grid.steps_between(times[0], times)
@@ -43,7 +44,7 @@ def inspect(readings: Readings, since: np.datetime64 | None = None) -> list[Find
         axis = grid.times(start, positions[-1] + 1)
         is_judged = axis >= (start if since is None else since)
         own = {name: values[rows] for name, values in columns.items()}
-        for kind, column, faults in _faults(positions, own, is_whole=since is None):
+        for kind, column, faults in _faults(positions, own, meanings, is_whole=since is None):
             counts[kind, column] += (count := int(np.count_nonzero(found := faults & is_judged)))
             if count and len(spans[kind, column]) < MOST_SPANS:
                 firsts, lasts = runs(np.flatnonzero(found))
@@ -61,8 +62,10 @@ def inspect(readings: Readings, since: np.datetime64 | None = None) -> list[Find
     ]
 
 
-def _faults(positions: Ints, columns: dict[str, Floats], *, is_whole: bool) -> Iterator[tuple[str, str | None, Mask]]:
-    """Of one series, each as a mask over its steps."""
+def _faults(
+    positions: Ints, columns: dict[str, Floats], meanings: Meanings, *, is_whole: bool
+) -> Iterator[tuple[str, str | None, Mask]]:
+    """Yield the kind, the column and the steps of each fault of one series."""
     has_row = np.zeros(positions[-1] + 1, bool)
     has_row[positions] = True
     if is_whole:
@@ -73,17 +76,18 @@ def _faults(positions: Ints, columns: dict[str, Floats], *, is_whole: bool) -> I
         values[positions] = columns[name]
         return values
 
-    maxima = {words_of(name): name for name in columns}
     for name in columns:
-        values, words = on_grid(name), words_of(name)
+        values, meaning = on_grid(name), meanings[name]
         missing = np.isnan(values) & has_row
-        if "min" in words and (maximum := maxima.get(re.sub(r"min(?!ute)", "max", words))):
+        if maximum := maximum_of(name, columns):
             yield "min_above_max", name, values > on_grid(maximum)
-        yield "impossible", name, (wrong := impossible(words, values))
+        yield "out_of_bounds", name, (outside := meaning.is_out_of_bounds(values))
+        values[outside] = np.nan
+        yield "impossible", name, (wrong := impossible(meaning, values))
         values[wrong] = np.nan
-        yield "unit_jump", name, unit_jumps(words, values)
+        yield "unit_jump", name, unit_jumps(meaning, values)
         if is_whole:
-            limits = FaultLimits.learn(values, spiky=is_spiky(words, values))
+            limits = FaultLimits.learn(values, spiky=is_spiky(meaning, values))
             yield "missing_values", name, missing
             yield "stuck", name, limits.stuck(values)
             yield "spike", name, _spikes(values, limits)

@@ -1,5 +1,6 @@
-"""From the bytes of a file to readings, with an account of every choice made on the way."""
+"""Reading a file into readings, and reporting every choice that was made."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,9 @@ import numpy as np
 import pandas as pd
 
 from kitecast.errors import InputError
+from kitecast.series.columns.guess import decide_meaning
+from kitecast.series.columns.meaning import ColumnMeaning, Declaration, Meanings, declared_units
+from kitecast.series.columns.missing_codes import numeric_codes
 from kitecast.series.findings import Finding
 from kitecast.series.options import ReadOptions
 from kitecast.series.panel import Panel
@@ -21,7 +25,7 @@ from kitecast.series.reader.times.columns import find_time_columns, join_am_pm, 
 from kitecast.series.reader.times.placing import Rows, place
 from kitecast.series.reader.times.rows import read_times
 from kitecast.series.reader.times.steps import snap
-from kitecast.series.reader.values import read_values
+from kitecast.series.reader.values import KnownCodes, Values, read_values
 from kitecast.series.readings import KEYS, SERIES, TIME, Readings, check_named
 from kitecast.text import quoted
 
@@ -29,22 +33,30 @@ from kitecast.text import quoted
 @dataclass(frozen=True, eq=False)
 class Upload:
     readings: Readings
-    units: dict[str, str]
+    meanings: Meanings
+    """For a column that the dataset already has, only the unit counts."""
     read_as: ReadOptions
     """The options given, and those worked out from the file."""
     findings: list[Finding]
 
+    @property
+    def units(self) -> dict[str, str]:
+        return declared_units(self.meanings)
+
 
 def read_panel(file: Path | str | bytes, timezone: str | None = None, **options: Any) -> Panel:
+    """Read a file as POST /datasets would, with the same options, and return it ready for a job."""
     data = file if isinstance(file, bytes) else Path(file).read_bytes()
-    return read_file(data, Context(ReadOptions(timezone=timezone, **options))).readings.to_panel()
+    upload = read_file(data, Context(ReadOptions(timezone=timezone, **options)))
+    return upload.readings.within_bounds(upload.meanings).to_panel(upload.meanings)
 
 
-def read_file(data: bytes, context: Context) -> Upload:
-    return read_cells(open_cells(data, context), context)
+def read_file(data: bytes, context: Context, stored: Meanings | None = None) -> Upload:
+    """Read a file. `stored` has the meanings of the dataset that its rows are added to, if there is one."""
+    return read_cells(open_cells(data, context), context, stored or {})
 
 
-def read_cells(cells: Cells, context: Context) -> Upload:
+def read_cells(cells: Cells, context: Context, stored: Meanings) -> Upload:
     options = context.options
     if not len(cells):
         raise InputError("no_rows", "There are no rows. Send at least one, with a time and a value.")
@@ -62,7 +74,7 @@ def read_cells(cells: Cells, context: Context) -> Upload:
     cells = cells.without(roles.values())
 
     id_column = find_series_column(cells, stamps.wall, context)
-    frame, units = _values(cells.without([id_column or ""]), context)
+    frame, meanings = _read_columns(cells.without([id_column or ""]), context, stored)
     has_values = frame.notna().any(axis="columns").to_numpy()
     series = np.zeros(len(cells), np.int64)
     if id_column:
@@ -79,7 +91,7 @@ def read_cells(cells: Cells, context: Context) -> Upload:
     readings.info.check_size()
     layout = context.decided.get("layout") or ("long" if id_column else "single")
     context.decide(timezone=grid.timezone, step=str(grid.step), layout=layout, series_column=id_column)
-    return Upload(readings, units, context.read_as, context.findings)
+    return Upload(readings, meanings, context.read_as.model_copy(update={"meanings": None}), context.findings)
 
 
 def _ids(cells: Cells, name: str) -> "pd.Series[str]":
@@ -89,8 +101,34 @@ def _ids(cells: Cells, name: str) -> "pd.Series[str]":
     return pd.Series(cells.text(name).to_pandas())
 
 
-def _values(cells: Cells, context: Context) -> tuple[pd.DataFrame, dict[str, str]]:
-    """Under the names that they are stored by."""
+def _read_columns(cells: Cells, context: Context, stored: Meanings) -> tuple[pd.DataFrame, Meanings]:
+    """Return the columns of values and their meanings, under the names that they are stored by."""
+    names = _stored_names(cells, context)
+    declared = _declarations(names, context, stored)
+    known = {old: _known_codes(declared.get(new), stored.get(new), context) for old, new in names.items()}
+    values = read_values(cells, context, known)
+    units = cells.units | values.units
+    meanings = {}
+    for old, new in names.items():
+        own = declared.get(new, Declaration())
+        unit = own.unit or units.get(old)
+        if new in stored:
+            meanings[new] = ColumnMeaning(unit=unit, guessed=())
+        else:
+            meanings[new] = _new_meaning(new, old, values, own.model_copy(update={"unit": unit}), known[old])
+    return values.frame.rename(columns=names), meanings
+
+
+def _new_meaning(name: str, in_file: str, values: Values, declared: Declaration, known: KnownCodes) -> ColumnMeaning:
+    if in_file not in values.found_codes:
+        return decide_meaning(name, None, declared)
+    if known.is_complete:
+        declared = declared.model_copy(update={"missing_codes": known.codes})
+    return decide_meaning(name, values.frame[in_file].to_numpy(), declared, found_codes=values.found_codes[in_file])
+
+
+def _stored_names(cells: Cells, context: Context) -> dict[str, str]:
+    """Return the name that each of the file's columns is stored by."""
     options = context.options
     if not cells.columns:
         raise InputError("no_values", "The file has times, but no column of values.")
@@ -102,9 +140,50 @@ def _values(cells: Cells, context: Context) -> tuple[pd.DataFrame, dict[str, str
     renamed = {old: new for old, new in (options.rename or {}).items() if old in names}
     if clashes := [old for old, new in renamed.items() if [*KEYS, *wanted].count(new) > 1]:
         raise InputError("name_taken", f"`rename` gives {clashes[0]!r} a name that is taken. Choose another.")
-    frame, written_units = read_values(cells, context)
-    given = {names.get(name, name): unit for name, unit in (options.units or {}).items()}
+    return names
+
+
+def _declarations(names: Mapping[str, str], context: Context, stored: Meanings) -> dict[str, Declaration]:
+    """Return what the `units` and `meanings` options declare, by stored name. They may use either name."""
+    units = {names.get(name, name): unit for name, unit in (context.options.units or {}).items()}
+    declared = {names.get(name, name): one for name, one in (context.options.meanings or {}).items()}
     if not context.dataset:
-        check_named("units", given, names.values())
-    units = {names[name]: unit for name, unit in (cells.units | written_units).items() if name in names}
-    return frame.rename(columns=names), units | given
+        check_named("units", units, names.values())
+    check_named("meanings", declared, dict.fromkeys([*names.values(), *stored]))
+    for name, own in declared.items():
+        if name in stored:
+            _check_unchanged(name, own, stored[name])
+    return with_units(declared, units)
+
+
+def with_units(declared: Mapping[str, Declaration], units: Mapping[str, str | None]) -> dict[str, Declaration]:
+    """Return the declarations together with those of the `units` option, which must not contradict them."""
+    for name, unit in units.items():
+        if name in declared and (other := declared[name].unit) not in (None, unit):
+            detail = f"Column {name!r} is in {unit!r} by `units`, but in {other!r} by `meanings`. Give one of them."
+            raise InputError("bad_meaning", detail)
+    given = {name: Declaration(unit=unit).over(declared.get(name, Declaration())) for name, unit in units.items()}
+    return dict(declared) | given
+
+
+def _check_unchanged(name: str, declared: Declaration, stored: ColumnMeaning) -> None:
+    """Refuse to change a stored meaning with new rows. A unit is compared later, together with those in the file."""
+    given = declared.model_dump(exclude_none=True, exclude={"unit"})
+    if changed := [part for part, value in given.items() if getattr(stored.declared, part) != value]:
+        raise InputError(
+            "bad_meaning",
+            f"Column {name!r} is already stored, so new rows cannot declare its {changed[0]}. Declare it with "
+            "PATCH /datasets/{name}.",
+        )
+
+
+def _known_codes(declared: Declaration | None, stored: ColumnMeaning | None, context: Context) -> KnownCodes:
+    own = declared.missing_codes if declared else None
+    is_complete = own is not None or context.options.missing is not None
+    if stored:
+        # The first file's `missing` is inherited as an option, so that a later file can override it.
+        inherited = numeric_codes(context.precedent.missing or ())
+        own = tuple(code for code in stored.missing_codes if code not in inherited)
+        is_complete |= "missing_codes" not in stored.guessed
+    codes = (*(own or ()), *numeric_codes(context.options.missing or ()))
+    return KnownCodes(tuple(dict.fromkeys(codes)), is_complete)

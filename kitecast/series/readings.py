@@ -1,8 +1,9 @@
 """Rows of readings on a grid: what a file is read into and what a dataset stores."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 
 from kitecast.errors import InputError
 from kitecast.series import limits
+from kitecast.series.columns.meaning import Meanings
 from kitecast.series.grid import Grid, Step
 from kitecast.series.panel import Panel
 from kitecast.text import quoted
@@ -19,11 +21,11 @@ TIME = "timestamp"
 SERIES = "series"
 ISSUED = "issued_at"
 KEYS = (TIME, SERIES, ISSUED)
-"""What identifies a row. No column of values may take one of these names."""
+"""The columns that identify a row. No column of values may take one of these names."""
 
 
 class DatasetInfo(Record):
-    """What is known of some readings without loading them."""
+    """A summary of a dataset's readings, which can be used without loading them."""
 
     step: str
     timezone: str | None
@@ -69,7 +71,7 @@ class DatasetInfo(Record):
         return self.model_copy(update={"columns": columns, "text_columns": text_columns})
 
     def including(self, other: "DatasetInfo", new_rows: int) -> "DatasetInfo":
-        """After the rows of `other` are laid over these. Columns keep their positions."""
+        """Return the summary after the rows of `other` are added. The columns keep their positions."""
         return self.model_copy(
             update={
                 "first": min(self.first, other.first),
@@ -86,7 +88,7 @@ class DatasetInfo(Record):
 class Readings:
     grid: Grid
     frame: pd.DataFrame
-    """`timestamp`, `series` where there are several, then float or text columns. One row a key, in time order."""
+    """`timestamp`, `series` if there are several, then float or text columns. Rows are unique and in time order."""
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -131,22 +133,44 @@ class Readings:
         return self.take(self.frame[SERIES].isin(list(ids)).to_numpy())
 
     def series_codes(self) -> tuple[Ints, tuple[str, ...]]:
-        """Each row's series, as a position in the sorted ids."""
+        """Return each row's series as a position in the sorted ids, and those ids."""
         return _codes(self.frame[SERIES]) if SERIES in self.frame else (np.zeros(len(self), np.int64), ())
 
     def positions_in(self, series: Sequence[str]) -> Ints:
-        """Of each row's series, or -1 for one that is not among them. One unnamed series is at 0."""
+        """Return the position of each row's series in `series`, or -1 if it is absent. An unnamed series is at 0."""
         codes, ids = self.series_codes()
         return pd.Index(series).get_indexer(pd.Index(ids))[codes] if series else codes
 
     def numbers(self, column: str) -> tuple[Floats, tuple[str, ...] | None]:
-        """A column's values. Those of a text column are positions in its sorted labels, which come with them."""
+        """Return a column's values. For a text column, return positions in its sorted labels, and those labels."""
         if self.frame[column].dtype == np.float64:
             return self.frame[column].to_numpy(), None
         positions, labels = _codes(self.frame[column])
         return np.where(positions < 0, np.nan, positions), labels
 
-    def to_panel(self) -> Panel:
+    def numeric(self, column: str) -> Floats | None:
+        """Return a column's values, or None if it holds text."""
+        return self.frame[column].to_numpy() if self.frame[column].dtype == np.float64 else None
+
+    def within_bounds(self, meanings: Meanings) -> "Readings":
+        """Return the readings with NaN for each value outside its column's declared bounds."""
+        bounded = {name: one for name, one in meanings.items() if one.declared_bounds != (-inf, inf)}
+        return self._masked({name: one.is_out_of_bounds for name, one in bounded.items()})
+
+    def without_codes(self, meanings: Meanings) -> "Readings":
+        """Return the readings with NaN for each of their columns' missing codes."""
+        return self._masked({name: one.is_code for name, one in meanings.items() if one.missing_codes})
+
+    def _masked(self, tests: Mapping[str, Callable[[Floats], Mask]]) -> "Readings":
+        columns = {name: values for name in tests if name in self.frame and (values := self.numeric(name)) is not None}
+        if not columns:
+            return self
+        frame = self.frame.copy(deep=False)
+        for name, values in columns.items():
+            frame[name] = np.where(tests[name](values), np.nan, values)
+        return replace(self, frame=frame)
+
+    def to_panel(self, meanings: Meanings | None = None) -> Panel:
         times = self.times
         steps = self.grid.steps_between(times[0], times)
         codes, series = self.series_codes()
@@ -156,17 +180,17 @@ class Readings:
             values[codes, steps, position], labels = self.numbers(name)
             if labels is not None:
                 categories[name] = labels
-        return Panel(self.grid, times[0], self.columns, values, series, categories)
+        return Panel(self.grid, times[0], self.columns, values, series, categories, meanings=meanings or {})
 
 
 def check_named(option: str, names: Iterable[str], columns: Collection[str]) -> None:
-    """That the columns which an option names exist."""
+    """Refuse an option that names a column which does not exist."""
     if unknown := [name for name in names if name not in columns]:
         raise InputError("unknown_column", f"`{option}` names {quoted(unknown)}, not one of {quoted(columns, 40)}.")
 
 
 def key_ranks(keys: pd.DataFrame) -> Ints:
-    """For each row, the place of its key among the distinct keys in order. Equal keys have equal ranks."""
+    """Return the rank of each row's key among the distinct keys. Equal keys have equal ranks."""
     combined = np.zeros(len(keys), np.int64)
     for name in keys.columns:
         codes = _codes(keys[name])[0] if name == SERIES else _ranks(keys[name].to_numpy())
@@ -175,14 +199,15 @@ def key_ranks(keys: pd.DataFrame) -> Ints:
 
 
 def is_new(values: np.ndarray) -> Mask:
-    """The first value, and those that differ from the one before."""
+    """Mark the first value, and each value that differs from the one before it."""
     return np.concatenate([np.ones_like(values[:1], bool), values[1:] != values[:-1]])
 
 
 def _ranks(values: np.ndarray) -> Ints:
-    if (values[1:] >= values[:-1]).all():  # As rows nearly always are.
+    if (values[1:] >= values[:-1]).all():  # Rows are nearly always sorted already.
         return np.cumsum(is_new(values)) - 1
-    return np.unique(values, return_index=True, return_inverse=True)[2]  # The index brings a sort that uses runs.
+    # Asking for the index selects a stable sort, which is fast on partly sorted values.
+    return np.unique(values, return_index=True, return_inverse=True)[2]
 
 
 def _codes(labels: "pd.Series[Any]") -> tuple[Ints, tuple[str, ...]]:

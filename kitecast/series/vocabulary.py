@@ -15,7 +15,7 @@ PARTS = {
     "period": r"(settlement|trading|delivery|time)? ?(period|interval)( ?(id|number|no))?|sp|tp|ptu|isp|periodo"
     r"|half ?hour|quarter ?hour|时段|时点|点|時刻コード",
 }
-"""What a column of small whole numbers counts, by its name."""
+"""The names of columns that hold one part of a date or time."""
 
 TIME_WORDS = re.compile(
     r"^(?!.*\b(range|format|created|generated|exported|resolution)\b)"
@@ -62,12 +62,12 @@ ZONE_HOURS = {
     **{"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7},
     **{"AKST": -9, "AKDT": -8, "HST": -10, "AWST": 8, "HKT": 8, "SGT": 8, "ACST": 9.5, "ACDT": 10.5},
 }
-"""Abbreviations with one usual meaning. CST is Chicago's winter beside CDT, and may be China's without it."""
+"""Abbreviations with one usual meaning. CST is left out, because it can mean Chicago's or China's time."""
 
 
 @lru_cache(maxsize=1024)
 def words_of(name: str) -> str:
-    """`HourEnding`, `HOUR_ENDING` and `Hour (ending)` are all `hour ending`."""
+    """Return a name as lower-case words: `HourEnding`, `HOUR_ENDING` and `Hour (ending)` all give `hour ending`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", spaced))
     return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFC", plain).lower()))

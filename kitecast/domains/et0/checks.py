@@ -1,4 +1,4 @@
-"""Weather that cannot be. Most of it is a wrong unit, which would otherwise give a plausible, wrong ET0."""
+"""Checks for impossible weather. Its usual cause is a wrong unit, which would give a plausible but wrong ET0."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -28,22 +28,22 @@ class WeatherScreen:
     times: Times
     grid: Grid
     columns: Mapping[Variable, str]
-    """The user's names, where they differ."""
+    """The user's name for each variable, for messages."""
     faulty_share: float = 0
     """Up to this share of a variable's readings, impossible ones become missing. More are refused."""
     faults: list[str] = field(default_factory=list)
 
     def check_ranges(self) -> None:
-        """What holds at any step."""
+        """Check the limits that hold at any step."""
         for variable in self.weather:
             self._require(variable, "no sensor reads that", QUANTITIES[variable].low, QUANTITIES[variable].high)
         if "tmax" in self.weather:
-            self._require("tmin", "it cannot exceed tmax", high=self.weather["tmax"], rival="tmax")
+            self._require("tmin", "it cannot exceed tmax", high=self.weather["tmax"], partner="tmax")
         if "rh_max" in self.weather:
-            self._require("rh_min", "it cannot exceed rh_max", high=self.weather["rh_max"], rival="rh_max")
+            self._require("rh_min", "it cannot exceed rh_max", high=self.weather["rh_max"], partner="rh_max")
 
     def check_days(self, station: Station, sun: Sun) -> None:
-        """What holds for whole days at this station."""
+        """Check the limits that hold for whole days at this station."""
         dimmest = np.where(sun.radiation > 5, 0.002 * sun.radiation, 0)
         at_latitude = f"at latitude {station.latitude:g} on that date"
         self._require(
@@ -64,7 +64,7 @@ class WeatherScreen:
             self._require("vapour_pressure", "air at tmax cannot hold that much water", high=saturation(wettest))
 
     def doubts(self, sun: Sun) -> list[str]:
-        """Faults that any one day could explain, but hardly a run of them."""
+        """Return warnings about readings that are possible on any one day, but unlikely on many days."""
         unknown = np.full(len(self.times), np.nan)
         clearness = self.weather.get("solar_radiation", unknown) / np.where(sun.radiation > 15, sun.radiation, np.nan)
         clearness, wind = (values[~np.isnan(values)] for values in (clearness, self.weather.get("wind_speed", unknown)))
@@ -76,7 +76,7 @@ class WeatherScreen:
         return doubts + self._seized_anemometer()
 
     def _seized_anemometer(self) -> list[str]:
-        """It reads 0, which is a possible wind, and takes much off ET0."""
+        """Warn of a long run of zero wind. A seized anemometer reads 0, which is possible but lowers ET0 a lot."""
         still = np.flatnonzero(self.weather.get("wind_speed", np.empty(0)) == 0)
         if not still.size:
             return []
@@ -93,9 +93,9 @@ class WeatherScreen:
         reason: str,
         low: Floats | float = -np.inf,
         high: Floats | float = np.inf,
-        rival: Variable | None = None,
+        partner: Variable | None = None,
     ) -> None:
-        """With a `rival`, either of the two may be the faulty one."""
+        """Refuse or blank values outside the limits. A `partner` sets the limit, so it is blanked in those rows too."""
         if variable not in self.weather:
             return
         values, lows, highs = np.broadcast_arrays(self.weather[variable], low, high)
@@ -112,6 +112,6 @@ class WeatherScreen:
         if rows.size > self.faulty_share * np.count_nonzero(~np.isnan(values)):
             remedy = f"Declare its unit, one of {quoted(quantity.units, most=None)}, or make faulty readings null."
             raise InputError("impossible_weather", f"{fact} {remedy}")
-        self.faults.append(f"{fact} Treated as missing{f', as is {rival} there' if rival else ''}.")
-        for faulty in (variable, rival or variable):
+        self.faults.append(f"{fact} Treated as missing{f', as is {partner} there' if partner else ''}.")
+        for faulty in (variable, partner or variable):
             self.weather[faulty][rows] = np.nan

@@ -1,13 +1,14 @@
 """A station, and which of a user's columns holds which weather variable in which unit."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
 from kitecast.errors import InputError
+from kitecast.series.columns import quantities
+from kitecast.series.columns.quantities import Quantity, QuantityName, Unit
 from kitecast.series.grid import DAY_S, Step
 from kitecast.text import quoted
 from kitecast.types import Floats, Record
@@ -30,55 +31,26 @@ Variable = Literal[
 Latitude = Annotated[float, Field(ge=-90, le=90)]
 Elevation = Annotated[float, Field(ge=-450, le=9000)]
 Weather = dict[Variable, Floats]
-"""In default units, with NaN for a missing value. Radiation, sunshine and rain are per day, whatever the step."""
+"""Values in default units, with NaN for a missing one. Radiation, sunshine and rain are per day at any step."""
 
-
-@dataclass(frozen=True)
-class Unit:
-    factor: float = 1
-    zero: float = 0
-    per_row: bool = False
-    """An amount that gathers over a row's interval, as opposed to a rate or a state."""
-
-
-@dataclass(frozen=True)
-class Quantity:
-    units: dict[str, Unit]
-    """The first is the default, which `low` and `high` are in."""
-    low: float
-    high: float
-
-    @property
-    def default_unit(self) -> str:
-        return next(iter(self.units))
-
-
-PRESSURE_UNITS = {"kPa": Unit(), "hPa": Unit(0.1), "Pa": Unit(0.001), "mmHg": Unit(0.133322), "inHg": Unit(3.38639)}
-SPEED_UNITS = {"m/s": 1, "km/h": 1 / 3.6, "mph": 0.44704, "knots": 1852 / 3600, "km/day": 1000 / DAY_S}
-ENERGY_UNITS = {"MJ/m2": 1, "kJ/m2": 0.001, "J/cm2": 0.01, "kWh/m2": 3.6, "Wh/m2": 0.0036, "langley": 0.041868}
-RADIATION_UNITS = {"MJ/m2/day": Unit(), "W/m2": Unit(DAY_S / 1e6)} | {
-    name: Unit(factor, per_row=True) for name, factor in ENERGY_UNITS.items()
+_MEASURES: dict[Variable, QuantityName] = {
+    "tmax": "temperature",
+    "tmin": "temperature",
+    "tmean": "temperature",
+    "tdew": "temperature",
+    "rh_max": "humidity",
+    "rh_min": "humidity",
+    "rh_mean": "humidity",
+    "vapour_pressure": "vapour_pressure",
+    "wind_speed": "wind_speed",
+    "solar_radiation": "radiation",
+    "sunshine_hours": "sunshine",
+    "pressure": "pressure",
+    "precipitation": "precipitation",
 }
-TEMPERATURE = Quantity({"C": Unit(), "F": Unit(5 / 9, zero=32), "K": Unit(zero=273.15)}, -95, 60)
-# Hygrometers read a little over 100% in fog.
-HUMIDITY = Quantity({"%": Unit(), "fraction": Unit(100)}, 1, 105)
-
-# The ranges hold for any step, so they admit a logger's noon sun, cloudburst and small negative offset at night.
-QUANTITIES: dict[Variable, Quantity] = {
-    "tmax": TEMPERATURE,
-    "tmin": TEMPERATURE,
-    "tmean": TEMPERATURE,
-    "tdew": TEMPERATURE,
-    "rh_max": HUMIDITY,
-    "rh_min": HUMIDITY,
-    "rh_mean": HUMIDITY,
-    "vapour_pressure": Quantity(PRESSURE_UNITS, 0, 8),
-    "wind_speed": Quantity({name: Unit(factor) for name, factor in SPEED_UNITS.items()}, 0, 75),
-    "solar_radiation": Quantity(RADIATION_UNITS, -2, 160),
-    "sunshine_hours": Quantity({"h": Unit(per_row=True), "min": Unit(1 / 60, per_row=True)}, 0, 25),
-    "pressure": Quantity(PRESSURE_UNITS, 30, 115),
-    "precipitation": Quantity({"mm": Unit(per_row=True), "in": Unit(25.4, per_row=True)}, 0, 50_000),
-}
+QUANTITIES: dict[Variable, Quantity] = {variable: quantities.QUANTITIES[name] for variable, name in _MEASURES.items()}
+"""The quantity that each weather variable measures."""
+TEMPERATURE, HUMIDITY = QUANTITIES["tmean"], QUANTITIES["rh_mean"]
 
 
 class Station(Record):
@@ -91,14 +63,14 @@ class Station(Record):
 
 
 class ColumnMapping(Record):
-    """Where a variable comes from."""
+    """The column that holds a weather variable."""
 
     column: str | None = None
-    """Left out, the variable's own name."""
+    """By default, the column that has the variable's own name."""
     unit: str | None = None
-    """Left out: C, %, kPa, m/s, MJ/m2/day, h or mm."""
+    """By default C, %, kPa, m/s, MJ/m2/day, h or mm."""
     scale: float = Field(1, ge=1e-6, le=1e6)
-    """0.1 for a column in tenths of the unit."""
+    """A factor for the values, such as 0.1 for a column in tenths of the unit."""
 
 
 class WeatherMap(Record):
@@ -108,7 +80,7 @@ class WeatherMap(Record):
     variables: dict[Variable, ColumnMapping] = Field({})
 
     def completed(self, columns: Collection[str]) -> "WeatherMap":
-        """With each of `columns` that bears a variable's name, and has no other use, as that variable."""
+        """Return the map with each unmapped column that has a variable's name read as that variable."""
         free = set(columns) - set(self.columns.values())
         by_name = {variable: ColumnMapping() for variable in QUANTITIES if variable in free}
         return WeatherMap(station=self.station, variables=by_name | self.variables)
@@ -118,7 +90,7 @@ class WeatherMap(Record):
         return {variable: source.column or variable for variable, source in self.variables.items()}
 
     def read(self, table: Mapping[str, Floats], step: Step) -> Weather:
-        """The mapped columns in default units. Monthly rows hold daily means."""
+        """Return the mapped columns in default units. Monthly rows hold daily means."""
         if absent := sorted(set(self.columns.values()) - set(table)):
             raise InputError(
                 "missing_column",
@@ -144,7 +116,7 @@ class WeatherMap(Record):
             raise InputError(
                 "missing_unit",
                 f"Column {self.columns[variable]!r} needs a unit at a step of {step}: W/m2 for a mean, or one of "
-                f"{quoted(ENERGY_UNITS)} for the total of each row.",
+                f"{quoted(name for name, unit in quantity.units.items() if unit.per_row)} for the total of each row.",
             )
         if name is not None and name not in quantity.units:
             raise InputError(

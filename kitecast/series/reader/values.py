@@ -1,22 +1,24 @@
-"""Cells as numbers or as categories."""
+"""Reading a file's cells as numbers or as categories."""
 
 import re
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kitecast.series.columns.missing_codes import LARGEST_READING, find_missing_codes, has_code
 from kitecast.series.reader.cells import Cells, distinct, is_filled, matches, to_floats
 from kitecast.series.reader.context import Context
 from kitecast.series.reader.decimals import decimal_marks, with_point
-from kitecast.series.reader.sentinels import find_sentinels
 from kitecast.series.vocabulary import is_unit
 from kitecast.text import quoted
 from kitecast.types import Floats
 
 MISSING_WORDS = r"(?i)^(na|n/a|n/e|nan|null|#n/a|-+|\x{2014}|\?)$"
-DRESSINGS = (
+NUMBER_SPELLINGS = (
     (r"^[\x{2212}\x{2013}]", "-"),
     (r"^\((\d[\d.,]*)\)$|^(\d[\d.,]*)-$", r"-\1\2"),
     (r"(\d)[ '\x{a0}\x{202f}\x{2019}](\d{3})\b", r"\1\2"),
@@ -25,27 +27,50 @@ DRESSINGS = (
     (r"(?i)^true$", "1"),
     (r"(?i)^false$", "0"),
 )
-"""Ways to write a number that leave its value in no doubt. Groups of digits overlap, so that rule runs twice."""
+"""Replacements that turn a formatted number into a plain one. The rule for digit groups runs twice: they overlap."""
 SUFFIXED = re.compile(r"[-+]?[\d.,]*\d(\s*\D.*)")
 FULL_WIDTH_DIGIT = r"[\x{ff10}-\x{ff19}]"
 
 
-def read_values(cells: Cells, context: Context) -> tuple[pd.DataFrame, dict[str, str]]:
-    """Float and text columns, and the units that are written in their cells."""
+class KnownCodes(NamedTuple):
+    """The missing codes that one column is known to have before its values are read."""
+
+    codes: tuple[float, ...]
+    is_complete: bool
+    """Whether they were declared, so that no others are looked for."""
+
+
+class Values(NamedTuple):
+    frame: pd.DataFrame
+    """Float and text columns, under their names in the file."""
+    units: dict[str, str]
+    """The units that were written in the cells."""
+    found_codes: dict[str, list[float]]
+    """The numbers that were taken for missing values."""
+
+
+def read_values(cells: Cells, context: Context, known: Mapping[str, KnownCodes]) -> Values:
     columns: dict[str, pa.Array] = {}
     units: dict[str, str] = {}
     for name, column in cells.columns.items():
-        columns[name], unit = _undressed(_without(column, context.options.missing), cells.sample(name))
+        columns[name], unit = _plain_numbers(_without(column, context.options.missing), cells.sample(name))
         units |= {name: unit} if unit else {}
     texts = {name: column for name, column in columns.items() if column.type == pa.string()}
     marks = decimal_marks({name: text for name, text in texts.items() if not _must_be_text(name, context)}, context)
     numbers = {name: to_floats(with_point(column, marks.get(name))) for name, column in columns.items()}
     numbers = {name: found for name, found in numbers.items() if not _is_text(name, columns[name], found, context)}
-    for name, is_code in find_sentinels(numbers, context.options.missing).items():
-        numbers[name][is_code] = np.nan
+    found_codes = {}
+    for name, is_code in find_missing_codes(numbers, context.options.missing).items():
+        figures, (codes, is_complete) = numbers[name], known[name]
+        if is_complete and context.options.missing is None:
+            is_code = abs(figures) > LARGEST_READING
+        if codes:
+            is_code |= has_code(figures, codes)
+        found_codes[name] = [code for code in np.unique(figures[is_code]).tolist() if abs(code) <= LARGEST_READING]
+        figures[is_code] = np.nan
         _report_codes(name, cells.columns[name], numbers[name], context)
     values = {name: numbers[name] if name in numbers else _labels(cells.text(name), context) for name in columns}
-    return pd.DataFrame(values, index=pd.RangeIndex(len(cells))), units
+    return Values(pd.DataFrame(values, index=pd.RangeIndex(len(cells))), units, found_codes)
 
 
 def _without(column: pa.Array, missing: list[str] | None) -> pa.Array:
@@ -54,19 +79,19 @@ def _without(column: pa.Array, missing: list[str] | None) -> pa.Array:
     return pc.if_else(pc.is_in(column, pa.array(missing)), None, column)
 
 
-def _undressed(column: pa.Array, sample: list[str]) -> tuple[pa.Array, str | None]:
-    """Also takes off a unit that every number has after it, and gives that."""
-    if column.type != pa.string() or not (is_dressed := matches(column, r"[^-+.,\d]|\d-$")).any():
+def _plain_numbers(column: pa.Array, sample: list[str]) -> tuple[pa.Array, str | None]:
+    """Return the column with its numbers written plainly, and the unit that followed every number, if one did."""
+    if column.type != pa.string() or not (is_formatted := matches(column, r"[^-+.,\d]|\d-$")).any():
         return column, None
     suffixes = {found[1] for cell in sample if len(cell) < 40 and (found := SUFFIXED.fullmatch(cell))}
     is_bare = matches(pa.array(sample, pa.string()), r"^[-+.,\d]+$").any()
     unit = suffixes.pop() if len(suffixes) == 1 and not is_bare and is_unit(min(suffixes).strip()) else None
-    text, rows = distinct(column.filter(is_dressed))
+    text, rows = distinct(column.filter(is_formatted))
     text = pc.replace_substring(text, unit, "") if unit else text
     text = pc.if_else(matches(text, FULL_WIDTH_DIGIT), pc.utf8_normalize(text, "NFKC"), text)
-    for pattern, replacement in DRESSINGS:
+    for pattern, replacement in NUMBER_SPELLINGS:
         text = pc.replace_substring_regex(text, pattern, replacement)
-    return pc.replace_with_mask(column, is_dressed, text.take(rows)), unit and unit.strip()
+    return pc.replace_with_mask(column, is_formatted, text.take(rows)), unit and unit.strip()
 
 
 def _must_be_text(name: str, context: Context) -> bool:
@@ -82,7 +107,7 @@ def _is_text(name: str, column: pa.Array, numbers: Floats, context: Context) -> 
     words = column.filter(np.isnan(numbers) & is_filled(column))
     words = words.filter(~matches(words, MISSING_WORDS))
     figures = numbers[~np.isnan(numbers)]
-    # A frozen river can report "Ice" for most of a winter, but it takes few different words to say so.
+    # A frozen river can report "Ice" for most of a winter, but such a column has only a few different words.
     return len(words) > len(figures) and pc.count_distinct(words).as_py() >= len(np.unique(figures))
 
 

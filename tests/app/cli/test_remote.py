@@ -170,3 +170,14 @@ def test_a_closed_pipe_ends_a_command_quietly(site, monkeypatch):
         command = [sys.executable, "-c", "import app.cli; app.cli.main()", "datasets"]
         ended = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, check=False)
     assert (ended.returncode, ended.stderr) == (1, b"")
+
+
+def test_a_meaning_is_declared_at_upload_and_later_and_guesses_are_marked():
+    rows().to_csv("rows.csv", index=False)
+    run("upload", "site", "rows.csv", "--option", 'meanings={"load": {"min": 0}}')
+    run("declare", "site", "load", "unit=MW", "missing_codes=[-9999.9]")
+    load, temp = (line.split() for line in run("columns", "site").stdout.splitlines()[1:3])
+    assert load == ["load", "load?", "MW", "0", "-9999.9", "mean?"]
+    assert temp == ["temp", "temperature?", "C?", "mean?"]
+    assert as_json("declare", "site", "load", "max=-1", code=3)["code"] == "bad_meaning"
+    run("declare", "site", "load", "MW", code=2)

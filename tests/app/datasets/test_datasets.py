@@ -23,6 +23,7 @@ def test_an_upload_is_described_listed_and_deleted(api, client):
         "missing_values",
     ]
     assert dataset.pop("read_as")["time_columns"] == ["Time"]
+    assert dataset.pop("meanings")["Load"]["quantity"] == "load"
     assert dataset == {
         "station": None,
         "name": "town",

@@ -80,7 +80,7 @@ def test_any_page_is_a_slice_of_the_whole(api, client, monkeypatch, query):
 def test_a_version_is_inspected_once_and_a_new_one_again(api, monkeypatch):
     ok(api.upload(pd.DataFrame({"timestamp": STAMPS[:4] + STAMPS[5:9], "load": range(8)})))
     inspected, inspect = [], service.inspect
-    monkeypatch.setattr(service, "inspect", lambda rows: inspected.append(len(rows)) or inspect(rows))
+    monkeypatch.setattr(service, "inspect", lambda rows, *rest: inspected.append(len(rows)) or inspect(rows, *rest))
     assert [one["code"] for _ in range(2) for one in api.get()["findings"]] == ["gap", "gap"]
     ok(api.append(timestamp=[STAMPS[4]], load=[3.5]))
     assert api.get()["findings"] == []

@@ -7,7 +7,6 @@ import pytest
 
 from kitecast.inference import Predictor
 from kitecast.inference.profiles import learn_profiles
-from kitecast.inference.units import is_temperature
 from kitecast.series.faults import FaultLimits
 from kitecast.series.grid import Grid, Step
 from kitecast.series.panel import Panel
@@ -149,6 +148,13 @@ def test_a_column_without_readings_or_change_is_never_refused():
     assert predictor.predict(sent(JANUARY))["warnings"][0].startswith("history.rain")
 
 
-def test_a_temperature_is_known_by_its_name():
-    assert all(map(is_temperature, ["temp_max", "Tmin", "AirTemperature", "t2m", "dew_point", "最高温度", "T"]))
-    assert not any(map(is_temperature, ["attempts", "tempo", "et0", "total", "load_t", "t_1", "T0015"]))
+@pytest.mark.parametrize("name", ["Templeton", "Dewsbury", "Tempe", "Rainham", "Humber", "Snowdon", "temp"])
+@pytest.mark.parametrize("factor", [1000, 0.001])
+def test_a_load_whose_name_looks_like_weather_is_still_refused_in_another_unit(refused, name, factor):
+    load = 5 * TABLE[:, :1]
+    learned = learn_profiles(Panel(GRID, START, (name,), load[None, :1096]), LOOKBACK, [FaultLimits()])
+    terms = {"target": name, "history_columns": (name,), "future_columns": (), "profiles": learned}
+    predictor = Predictor(model_file(step="P1D", lookback=LOOKBACK, **terms))
+    stamps, values = GRID.format(GRID.times(START, LOOKBACK, JULY)), load[JULY : JULY + LOOKBACK, 0]
+    assert predictor.predict({"history": {"timestamp": stamps, name: values.tolist()}})["warnings"] == []
+    refused(predictor, {"history": {"timestamp": stamps, name: (values * factor).tolist()}}, "wrong_scale", name)

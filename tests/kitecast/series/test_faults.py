@@ -1,3 +1,5 @@
+from itertools import groupby
+
 import numpy as np
 
 from kitecast.series.faults import FaultLimits
@@ -22,3 +24,28 @@ def test_a_net_load_that_goes_both_ways_can_still_stick():
 def test_a_running_total_can_still_stick():
     limits = FaultLimits.learn(np.random.default_rng(0).uniform(1, 2, 1000).cumsum())
     assert limits.stuck(np.full(30, 7.0)).all()
+
+
+def faults_one_by_one(limits, values):
+    runs = [list(run) for _, run in groupby(values.tolist())]
+    stuck = [len(run) >= limits.stuck_run and run[0] != limits.resting_value for run in runs for _ in run]
+    spikes = [False] * len(values)
+    for at in range(1, len(values) - 1):
+        rises = values[at] - values[at - 1], values[at] - values[at + 1]
+        spikes[at] = all(rise > limits.spike for rise in rises) or all(rise < -limits.spike for rise in rises)
+    spikes[-1] = abs(values[-1] - values[-2]) > limits.spike and not spikes[-2]
+    return stuck, spikes
+
+
+def test_faults_are_those_of_a_plain_loop_for_one_series_and_for_a_batch():
+    rng, counts = np.random.default_rng(0), np.zeros(2)
+    for _ in range(300):
+        limits = FaultLimits(stuck_run=int(rng.integers(2, 7)), spike=float(rng.integers(1, 5)), resting_value=1)
+        batch = rng.choice(np.float32([1, 2, 5, np.nan]), (3, rng.integers(3, 12)))
+        stuck, spikes = np.array([faults_one_by_one(limits, row) for row in batch]).transpose(1, 0, 2)
+        for rows in (0, slice(None)):
+            assert np.array_equal(limits.stuck(batch[rows]), stuck[rows])
+            assert np.array_equal(limits.spikes(batch[rows]), spikes[rows])
+            assert np.array_equal(limits.faults(batch[rows]), (stuck | spikes)[rows])
+        counts += stuck.any(), spikes.any()
+    assert counts.min() > 30

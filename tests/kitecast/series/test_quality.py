@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from kitecast.series.columns.guess import decide_meaning
 from kitecast.series.grid import Grid, Step
 from kitecast.series.quality import inspect
 from kitecast.series.readings import Readings
@@ -12,7 +13,8 @@ HOUR, DAY = 3600, 86_400
 def findings(seconds, drop=(), **columns):
     frame = pd.DataFrame({name: np.asarray(values, float) for name, values in columns.items()})
     frame.insert(0, "timestamp", np.datetime64("2024-01-01", "s") + seconds * np.arange(len(frame)))
-    found = inspect(Readings(Grid(Step(seconds)), frame.drop(index=list(drop))))
+    meanings = {name: decide_meaning(name, frame[name].to_numpy()) for name in columns}
+    found = inspect(Readings(Grid(Step(seconds)), frame.drop(index=list(drop))), meanings)
     return {(each.code, each.column): [(span.start, span.end) for span in each.spans] for each in found}
 
 
@@ -85,5 +87,5 @@ def test_a_fault_names_its_series(read):
         "date,id,x\n2024-03-13,a,1\n2024-03-14,a,1\n2024-03-15,a,1\n2024-03-13,b,1\n2024-03-15,b,1\n",
         series_column="id",
     )
-    [gap] = inspect(file.readings)
+    [gap] = inspect(file.readings, file.upload.meanings)
     assert "2024-03-14 in series 'b'" in gap.detail

@@ -40,7 +40,7 @@ export async function trainPage(name) {
   }
 
   function followTarget() {
-    kind.value = kindOf(target.value);
+    kind.value = kindOf(dataset, target.value);
     horizon.value = step() === "P1D" ? 7 : isDated(step()) ? 3 : Math.ceil(DAY / lengthOf(step()));
     describeHorizon();
     chosenInputs = covariates(dataset, target.value);

@@ -5,7 +5,7 @@ import { el } from "../lib/dom.js";
 import { field, fieldGrid, select } from "../lib/forms.js";
 import { note } from "../lib/widgets.js";
 
-const WEATHER = /temp|^t_?(max|min|mean)|rain|precip|温|雨|降水/i;
+const USUAL_COVARIATES = ["temperature", "precipitation"];
 const [UNUSED, PAST, FUTURE] = [
   ["", "Not used"],
   ["past", "Known up to now"],
@@ -20,7 +20,7 @@ export function covariates(dataset, target) {
   const selects = names.map((name) =>
     isDerived
       ? select({ name }, [PAST, FUTURE])
-      : select({ name }, [UNUSED, PAST, FUTURE], WEATHER.test(name) && "past"),
+      : select({ name }, [UNUSED, PAST, FUTURE], USUAL_COVARIATES.includes(dataset.meanings[name].quantity) && "past"),
   );
   const known = (when) => selects.filter((one) => one.value === when).map((one) => one.name);
   const advice = note(

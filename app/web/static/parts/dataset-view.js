@@ -2,7 +2,7 @@
 
 import { el } from "../lib/dom.js";
 import { fullStamp, number, sentence, settings, stamp, steps, text, withUnit } from "../lib/format.js";
-import { rowsOf, table } from "../lib/tables.js";
+import { longTable, rowsOf, table } from "../lib/tables.js";
 import { button, card, columns, empty, facts, figures, message, note } from "../lib/widgets.js";
 import { readingsChart } from "./readings-chart.js";
 import { likelyTarget } from "./targets.js";
@@ -44,6 +44,7 @@ export function readingView(dataset, firstRows, chart) {
         facts(Object.fromEntries(Object.entries(choices).map(([name, value]) => [sentence(name), choice(value)]))),
       ),
     ),
+    card("Columns", meaningsTable(dataset.meanings)),
     card("First rows", rowsTable(firstRows, dataset)),
   ];
 }
@@ -64,6 +65,31 @@ function finding({ code, detail, column, spans }, chart) {
 
 const choice = (value) =>
   el.code(Array.isArray(value) ? value.join(", ") : value instanceof Object ? settings(value) : text(value));
+
+function meaningsTable(meanings) {
+  const part = (name, format = text) => [
+    sentence(name),
+    ([, meaning]) => {
+      const shown = [meaning[name] ?? []].flat().map((value) => format(value));
+      return shown.length > 0 && [shown.join(", "), meaning.guessed.includes(name) && el.small(" (guessed)")];
+    },
+  ];
+  const parts = [part("quantity", sentence), part("unit"), part("min", String), part("max", String)];
+  return [
+    longTable(
+      "Columns",
+      [["Column", ([name]) => name], ...parts, part("missing_codes", String), part("aggregation")],
+      Object.entries(meanings),
+    ),
+    note(
+      "To replace a guess, give ",
+      el.code("meanings"),
+      " at upload, or run ",
+      el.code("kitecast declare"),
+      ". Models treat values outside declared bounds as missing.",
+    ),
+  ];
+}
 
 function rowsTable(cells, dataset) {
   const shown = dataset.columns.filter((name) => name in cells).slice(0, MOST_COLUMNS);

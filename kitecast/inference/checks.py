@@ -1,0 +1,220 @@
+"""The checks on a window's values: nulls, missing codes, bounds, meter faults and wrong units."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from kitecast.errors import InputError
+from kitecast.inference.contract import MATERIAL_SHARE, Contract
+from kitecast.inference.profiles import level_of
+from kitecast.inference.scale import Sample, ScaleVerdict, judge, safe_bounds, usual_range
+from kitecast.inference.window import TableValues, Window
+from kitecast.series.columns.missing_codes import COMMONEST, has_code
+from kitecast.text import in_series, quoted
+from kitecast.types import Mask
+
+MOST_LISTED = 8
+HIGHEST_COMMON_CODE = max(COMMONEST)
+
+
+class SafeRange(NamedTuple):
+    """No check objects to a column whose values lie from `low` to `high` and do not include any of `codes`."""
+
+    low: float
+    high: float
+    codes: tuple[float, ...]
+
+
+SafeRanges = Callable[[int, bool, tuple[int, ...]], list[SafeRange]]
+"""Gives the safe range of each column from the series, whether the table is the history, and the months it covers."""
+Suspects = dict[tuple[int, int], tuple[float, float]]
+"""The extremes of each column that needs examining, by row and column position. A null makes both NaN."""
+
+
+def cached_safe_ranges(contract: Contract) -> SafeRanges:
+    @lru_cache(maxsize=4096)
+    def safe_ranges(series: int, is_history: bool, months: tuple[int, ...]) -> list[SafeRange]:
+        found = []
+        for column in contract.input_columns if is_history else contract.future_columns:
+            meaning, low, high = contract.meaning(column), HIGHEST_COMMON_CODE + 1.0, math.inf
+            if trained := contract.profiles[series].ranges.get(column):
+                low, high = safe_bounds(meaning, trained, months, is_history=is_history)
+            low, high = max(low, meaning.declared_bounds[0]), min(high, meaning.declared_bounds[1])
+            codes = np.array(meaning.missing_codes, np.float32).tolist()
+            found.append(SafeRange(low, high, tuple(code for code in codes if low <= code <= high)))
+        return found
+
+    return safe_ranges
+
+
+def check_window(window: Window, accepted: Sequence[str], safe_ranges: SafeRanges) -> Mask:
+    """Blank the values that cannot be used, add to the window's warnings, and return which series are degraded.
+
+    Raise InputError for a column in another unit, unless it is one of `accepted`. Only the columns whose extremes
+    leave their safe range are examined.
+    """
+    contract = window.contract
+    if accepted and (unknown := [column for column in accepted if column not in contract.input_columns]):
+        raise InputError(
+            "unknown_column", f"accept_scale has {quoted(unknown)}. The columns are {quoted(contract.input_columns)}."
+        )
+    tables = [(table, found) for table in window.tables if (found := _suspects(window, table, safe_ranges))]
+    # Each step warns of whatever it finds missing or blanks, so no new warning means that the values are whole.
+    warned = len(window.warnings)
+    for table, suspects in tables:
+        _report_nulls(window, table, suspects)
+        _blank_invalid(window, table, suspects, accepted)
+    _blank_faults(window, spikes=contract.target not in accepted)
+    for table, suspects in tables:
+        _blank_common_codes(window, table, suspects)
+        if len(window.warnings) > warned:
+            suspects = {place: _extremes(table, *place) for place in suspects}
+        _check_scale(window, table, suspects, accepted)
+    if len(window.warnings) > warned:
+        return _degraded_series(window)
+    return np.array([window.lacks_weather] * len(window.series))
+
+
+def _suspects(window: Window, table: TableValues, safe_ranges: SafeRanges) -> Suspects:
+    is_history, months, found = table is window.history, window.months(table), {}
+    lows, highs = np.minimum.reduce(table.values, 2).tolist(), np.maximum.reduce(table.values, 2).tolist()
+    for row, series in enumerate(window.series.tolist()):
+        for at, (floor, ceiling, codes) in enumerate(safe_ranges(series, is_history, months)):
+            low, high = lows[row][at], highs[row][at]
+            if not (floor <= low and high <= ceiling) or (codes and any(low <= code <= high for code in codes)):
+                found[row, at] = low, high
+    return found
+
+
+def _extremes(table: TableValues, row: int, at: int) -> tuple[float, float]:
+    """Return the lowest and highest value of one column, without its nulls."""
+    return float(np.fmin.reduce(table.values[row, at])), float(np.fmax.reduce(table.values[row, at]))
+
+
+def _report_nulls(window: Window, table: TableValues, suspects: Suspects) -> None:
+    for at in sorted({at for (_, at), (low, _) in suspects.items() if math.isnan(low)}):
+        missing = np.isnan(table.values[:, at])
+        window.warnings.append(
+            f"{table.name}.{table.columns[at]} is missing {missing.sum()} of {missing.size} values"
+            f"{in_series(window.ids(missing.any(axis=1)))}. The model forecasts without them."
+        )
+
+
+def _blank_invalid(window: Window, table: TableValues, suspects: Suspects, accepted: Sequence[str]) -> None:
+    """Blank each column's own missing codes and its values outside the declared bounds, as training did."""
+    restricted = window.contract.restricted_columns
+    for at in sorted({at for _, at in suspects if table.columns[at] in restricted}) if restricted else ():
+        column, values = table.columns[at], table.values[:, at]
+        meaning = window.contract.meaning(column)
+        _blank(window, table, at, meaning.is_code(values), "a code for no reading")
+        outside = meaning.is_out_of_bounds(values)
+        if column in accepted or not outside.any():
+            continue
+        # A column that is mostly out of bounds may be in another unit. Blanking it would hide that from the caller.
+        mostly = (outside & ~has_code(values, COMMONEST)).sum(axis=1) > (~np.isnan(values)).sum(axis=1) / 2
+        doubted = {(row, at): _extremes(table, row, at) for row in np.flatnonzero(mostly).tolist()}
+        _check_scale(window, table, doubted, accepted, warn=False)
+        low, high = meaning.declared_bounds
+        _blank(window, table, at, outside, f"outside its declared bounds of {low:g} to {high:g}")
+
+
+def _blank_common_codes(window: Window, table: TableValues, suspects: Suspects) -> None:
+    """Blank -999 and its like where they lie below the range of training, unless a declared bound allows them."""
+    contract = window.contract
+    for at in sorted({at for (_, at), (low, _) in suspects.items() if not low > HIGHEST_COMMON_CODE}):
+        column, values = table.columns[at], table.values[:, at]
+        if contract.meaning(column).declared_bounds[0] == -math.inf:
+            ranges = [contract.profiles[series].ranges.get(column) for series in window.series]
+            floors = np.array([usual_range(trained)[0] if trained else 0 for trained in ranges])
+            _blank(window, table, at, has_code(values, COMMONEST) & (values < floors[:, None]), "a code for no reading")
+
+
+def _blank(window: Window, table: TableValues, at: int, marked: Mask, reason: str) -> None:
+    if marked.any():
+        values = table.values[:, at]
+        window.warnings.append(
+            f"{table.name}.{table.columns[at]} has {values[marked][0]:g}{in_series(window.ids(marked.any(axis=1)))}, "
+            f"{reason}: treated as missing."
+        )
+        values[marked] = np.nan
+
+
+def _blank_faults(window: Window, *, spikes: bool) -> None:
+    """Treat the target's stuck runs and spikes as missing, as training did."""
+    contract, faulty = window.contract, []
+    for row, series in enumerate(window.series.tolist()):
+        target, limits = window.history.values[row, 0], contract.profiles[series].faults
+        if np.count_nonzero(marked := limits.faults(target) if spikes else limits.stuck(target)):
+            target[marked] = np.nan
+            faulty.append(row)
+            if len(faulty) <= MOST_LISTED:
+                window.warnings.append(
+                    f"history.{contract.target}{in_series(window.ids([row]))} is stuck or spikes at "
+                    f"{_periods(window, marked)}: treated as missing."
+                )
+    if rest := faulty[MOST_LISTED:]:
+        window.warnings.append(f"history.{contract.target} is also stuck or spikes{in_series(window.ids(rest))}.")
+
+
+def _periods(window: Window, marked: Mask) -> str:
+    stamps = window.stamps(window.history.skip, len(marked))
+    edges = np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2)
+    periods = [stamps[start] + (f" to {stamps[stop - 1]}" if stop > start + 1 else "") for start, stop in edges]
+    return ", ".join(periods[-MOST_LISTED:]) + (" and earlier" if len(periods) > MOST_LISTED else "")
+
+
+def _check_scale(
+    window: Window, table: TableValues, suspects: Suspects, accepted: Sequence[str], *, warn: bool = True
+) -> None:
+    """Refuse a column that is clearly in another unit, and warn of one that is only unusual."""
+    contract, months = window.contract, window.months(table)
+    by_column: dict[str, dict[int, ScaleVerdict]] = {}
+    for (row, at), (low, high) in suspects.items():
+        column = table.columns[at]
+        if trained := contract.profiles[window.series[row]].ranges.get(column):
+            level, is_reliable = level_of(table.values[row, at], contract.lookback)
+            sample = Sample(low, high, level, is_reliable and table is window.history)
+            if verdict := judge(contract.meaning(column), sample, trained, months):
+                by_column.setdefault(column, {})[row] = verdict
+    for column, verdicts in by_column.items():
+        refused = [row for row, verdict in verdicts.items() if verdict.is_other_unit and column not in accepted]
+        first, *others = refused or verdicts
+        fact = f"{table.name}.{column}{in_series(window.ids([first]))} {verdicts[first].reason}."
+        if others:
+            fact += f" It is also out of line{in_series(window.ids(others))}."
+        if refused:
+            raise InputError(
+                "wrong_scale",
+                f'{fact} Send it in the unit of training, or add "accept_scale": ["{column}"] if this is meant.',
+            )
+        if warn:
+            window.warnings.append(f"{fact} The forecast is less sure than usual.")
+
+
+def _degraded_series(window: Window) -> Mask:
+    """Mark the series that lack over a tenth of a column, or whose last target reading is a tenth of a horizon old."""
+    contract, degraded = window.contract, np.full(len(window.series), window.lacks_weather)
+    for table in window.tables:
+        missing = np.isnan(table.values)
+        if not missing.any():
+            continue
+        degraded |= (missing.mean(axis=2) > MATERIAL_SHARE).any(axis=1)
+        if table is window.history:
+            degraded |= missing[:, 0, -int(np.ceil(MATERIAL_SHARE * contract.horizon)) :].all(axis=1)
+            _check_target(window, np.all(missing[:, 0], axis=1))
+    return degraded
+
+
+def _check_target(window: Window, is_unread: Mask) -> None:
+    if not is_unread.any():
+        return
+    contract = window.contract
+    fact = f"history.{contract.target} has no usable reading in its last {contract.lookback} steps"
+    fact += in_series(window.ids(is_unread))
+    if contract.rules.needs_recent_target:
+        causes = "null, out of bounds, stuck" if contract.target in contract.restricted_columns else "null, stuck"
+        raise InputError("no_target", f"{fact}: all are {causes} or spikes. Send at least one true reading.")
+    window.warnings.append(f"{fact}. The gauge is taken to be out, and the forecast rests on the other inputs.")
