@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
 from kitecast.errors import InputError
-from kitecast.inference.contract import MATERIAL_SHARE, Contract
+from kitecast.inference.contract import MATERIAL_SHARE, ColumnRange, Contract
 from kitecast.inference.profiles import level_of
 from kitecast.inference.scale import Sample, ScaleVerdict, judge, safe_bounds, usual_range
 from kitecast.inference.window import TableValues, Window
+from kitecast.series.columns.meaning import ColumnMeaning
 from kitecast.series.columns.missing_codes import COMMONEST, has_code
 from kitecast.text import in_series, quoted
 from kitecast.types import Mask
@@ -20,82 +21,107 @@ MOST_LISTED = 8
 HIGHEST_COMMON_CODE = max(COMMONEST)
 
 
-class SafeRange(NamedTuple):
-    """No check objects to a column whose values lie from `low` to `high` and do not include any of `codes`."""
+@dataclass(frozen=True, slots=True)
+class ColumnLimits:
+    """What one series' column is checked against in some months.
 
+    No check objects to values that lie from `low` to `high`, unless they include one of `codes`.
+    """
+
+    at: int
+    """The column's position in its table."""
     low: float
     high: float
     codes: tuple[float, ...]
+    meaning: ColumnMeaning
+    trained: ColumnRange | None
+    months: tuple[int, ...]
 
 
-SafeRanges = Callable[[int, bool, tuple[int, ...]], list[SafeRange]]
-"""Gives the safe range of each column from the series, whether the table is the history, and the months it covers."""
-Suspects = dict[tuple[int, int], tuple[float, float]]
-"""The extremes of each column that needs examining, by row and column position. A null makes both NaN."""
+Limits = Callable[[int, bool, tuple[int, ...]], list[ColumnLimits]]
+"""Gives the limits of each column from the series, whether the table is the history, and the months it covers."""
 
 
-def cached_safe_ranges(contract: Contract) -> SafeRanges:
+@dataclass(slots=True)
+class Suspect:
+    """One series' column that must be examined. `row` and `at` are its positions in its table."""
+
+    row: int
+    at: int
+    low: float
+    high: float
+    """Its extremes. A null makes both NaN, until `measure` is called."""
+    limits: ColumnLimits
+
+    def measure(self, table: TableValues) -> None:
+        values = table.values[self.row, self.at]
+        self.low, self.high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+
+
+def cached_limits(contract: Contract) -> Limits:
     @lru_cache(maxsize=4096)
-    def safe_ranges(series: int, is_history: bool, months: tuple[int, ...]) -> list[SafeRange]:
+    def limits(series: int, is_history: bool, months: tuple[int, ...]) -> list[ColumnLimits]:
         found = []
-        for column in contract.input_columns if is_history else contract.future_columns:
+        for at, column in enumerate(contract.input_columns if is_history else contract.future_columns):
             meaning, low, high = contract.meaning(column), HIGHEST_COMMON_CODE + 1.0, math.inf
             if trained := contract.profiles[series].ranges.get(column):
                 low, high = safe_bounds(meaning, trained, months, is_history=is_history)
             low, high = max(low, meaning.declared_bounds[0]), min(high, meaning.declared_bounds[1])
-            codes = np.array(meaning.missing_codes, np.float32).tolist()
-            found.append(SafeRange(low, high, tuple(code for code in codes if low <= code <= high)))
+            codes = tuple(code for code in np.array(meaning.missing_codes, np.float32).tolist() if low <= code <= high)
+            found.append(ColumnLimits(at, low, high, codes, meaning, trained, months))
         return found
 
-    return safe_ranges
+    return limits
 
 
-def check_window(window: Window, accepted: Sequence[str], safe_ranges: SafeRanges) -> Mask:
+def check_window(window: Window, accepted: Sequence[str], limits: Limits) -> Mask:
     """Blank the values that cannot be used, add to the window's warnings, and return which series are degraded.
 
     Raise InputError for a column in another unit, unless it is one of `accepted`. Only the columns whose extremes
-    leave their safe range are examined.
+    leave their cached limits are examined.
     """
     contract = window.contract
     if accepted and (unknown := [column for column in accepted if column not in contract.input_columns]):
         raise InputError(
             "unknown_column", f"accept_scale has {quoted(unknown)}. The columns are {quoted(contract.input_columns)}."
         )
-    tables = [(table, found) for table in window.tables if (found := _suspects(window, table, safe_ranges))]
     # Each step warns of whatever it finds missing or blanks, so no new warning means that the values are whole.
-    warned = len(window.warnings)
-    for table, suspects in tables:
-        _report_nulls(window, table, suspects)
-        _blank_invalid(window, table, suspects, accepted)
+    warned, tables = len(window.warnings), []
+    for table in window.tables:
+        if suspects := _suspects(window, table, limits):
+            # A null makes a column's lowest value NaN, so this finds both nulls and the commonest codes.
+            incomplete = [one for one in suspects if not one.low > HIGHEST_COMMON_CODE]
+            tables.append((table, suspects, incomplete))
+            if incomplete:
+                _report_nulls(window, table, incomplete)
+            if contract.restricted_columns:
+                _blank_invalid(window, table, suspects, accepted)
     _blank_faults(window, spikes=contract.target not in accepted)
-    for table, suspects in tables:
-        _blank_common_codes(window, table, suspects)
+    for table, suspects, incomplete in tables:
+        if incomplete:
+            _blank_common_codes(window, table, incomplete)
         if len(window.warnings) > warned:
-            suspects = {place: _extremes(table, *place) for place in suspects}
+            for suspect in suspects:
+                suspect.measure(table)
         _check_scale(window, table, suspects, accepted)
     if len(window.warnings) > warned:
         return _degraded_series(window)
     return np.array([window.lacks_weather] * len(window.series))
 
 
-def _suspects(window: Window, table: TableValues, safe_ranges: SafeRanges) -> Suspects:
-    is_history, months, found = table is window.history, window.months(table), {}
+def _suspects(window: Window, table: TableValues, limits: Limits) -> list[Suspect]:
+    is_history, months, found = table is window.history, window.months(table), []
     lows, highs = np.minimum.reduce(table.values, 2).tolist(), np.maximum.reduce(table.values, 2).tolist()
     for row, series in enumerate(window.series.tolist()):
-        for at, (floor, ceiling, codes) in enumerate(safe_ranges(series, is_history, months)):
-            low, high = lows[row][at], highs[row][at]
-            if not (floor <= low and high <= ceiling) or (codes and any(low <= code <= high for code in codes)):
-                found[row, at] = low, high
+        for own in limits(series, is_history, months):
+            low, high = lows[row][own.at], highs[row][own.at]
+            if not (own.low <= low and high <= own.high) or (own.codes and any(low <= c <= high for c in own.codes)):
+                found.append(Suspect(row, own.at, low, high, own))
     return found
 
 
-def _extremes(table: TableValues, row: int, at: int) -> tuple[float, float]:
-    """Return the lowest and highest value of one column, without its nulls."""
-    return float(np.fmin.reduce(table.values[row, at])), float(np.fmax.reduce(table.values[row, at]))
-
-
-def _report_nulls(window: Window, table: TableValues, suspects: Suspects) -> None:
-    for at in sorted({at for (_, at), (low, _) in suspects.items() if math.isnan(low)}):
+def _report_nulls(window: Window, table: TableValues, suspects: list[Suspect]) -> None:
+    for at in sorted({one.at for one in suspects if math.isnan(one.low)}):
         missing = np.isnan(table.values[:, at])
         window.warnings.append(
             f"{table.name}.{table.columns[at]} is missing {missing.sum()} of {missing.size} values"
@@ -103,10 +129,10 @@ def _report_nulls(window: Window, table: TableValues, suspects: Suspects) -> Non
         )
 
 
-def _blank_invalid(window: Window, table: TableValues, suspects: Suspects, accepted: Sequence[str]) -> None:
+def _blank_invalid(window: Window, table: TableValues, suspects: list[Suspect], accepted: Sequence[str]) -> None:
     """Blank each column's own missing codes and its values outside the declared bounds, as training did."""
     restricted = window.contract.restricted_columns
-    for at in sorted({at for _, at in suspects if table.columns[at] in restricted}) if restricted else ():
+    for at in sorted({one.at for one in suspects if table.columns[one.at] in restricted}):
         column, values = table.columns[at], table.values[:, at]
         meaning = window.contract.meaning(column)
         _blank(window, table, at, meaning.is_code(values), "a code for no reading")
@@ -115,16 +141,18 @@ def _blank_invalid(window: Window, table: TableValues, suspects: Suspects, accep
             continue
         # A column that is mostly out of bounds may be in another unit. Blanking it would hide that from the caller.
         mostly = (outside & ~has_code(values, COMMONEST)).sum(axis=1) > (~np.isnan(values)).sum(axis=1) / 2
-        doubted = {(row, at): _extremes(table, row, at) for row in np.flatnonzero(mostly).tolist()}
+        doubted = [one for one in suspects if one.at == at and mostly[one.row]]
+        for suspect in doubted:
+            suspect.measure(table)
         _check_scale(window, table, doubted, accepted, warn=False)
         low, high = meaning.declared_bounds
         _blank(window, table, at, outside, f"outside its declared bounds of {low:g} to {high:g}")
 
 
-def _blank_common_codes(window: Window, table: TableValues, suspects: Suspects) -> None:
+def _blank_common_codes(window: Window, table: TableValues, suspects: list[Suspect]) -> None:
     """Blank -999 and its like where they lie below the range of training, unless a declared bound allows them."""
     contract = window.contract
-    for at in sorted({at for (_, at), (low, _) in suspects.items() if not low > HIGHEST_COMMON_CODE}):
+    for at in sorted({one.at for one in suspects}):
         column, values = table.columns[at], table.values[:, at]
         if contract.meaning(column).declared_bounds[0] == -math.inf:
             ranges = [contract.profiles[series].ranges.get(column) for series in window.series]
@@ -147,7 +175,8 @@ def _blank_faults(window: Window, *, spikes: bool) -> None:
     contract, faulty = window.contract, []
     for row, series in enumerate(window.series.tolist()):
         target, limits = window.history.values[row, 0], contract.profiles[series].faults
-        if np.count_nonzero(marked := limits.faults(target) if spikes else limits.stuck(target)):
+        marked = limits.faults(target) if spikes else limits.stuck(target)
+        if b"\1" in marked.tobytes():  # This is several times as fast as `any`.
             target[marked] = np.nan
             faulty.append(row)
             if len(faulty) <= MOST_LISTED:
@@ -167,18 +196,16 @@ def _periods(window: Window, marked: Mask) -> str:
 
 
 def _check_scale(
-    window: Window, table: TableValues, suspects: Suspects, accepted: Sequence[str], *, warn: bool = True
+    window: Window, table: TableValues, suspects: list[Suspect], accepted: Sequence[str], *, warn: bool = True
 ) -> None:
     """Refuse a column that is clearly in another unit, and warn of one that is only unusual."""
-    contract, months = window.contract, window.months(table)
     by_column: dict[str, dict[int, ScaleVerdict]] = {}
-    for (row, at), (low, high) in suspects.items():
-        column = table.columns[at]
-        if trained := contract.profiles[window.series[row]].ranges.get(column):
-            level, is_reliable = level_of(table.values[row, at], contract.lookback)
-            sample = Sample(low, high, level, is_reliable and table is window.history)
-            if verdict := judge(contract.meaning(column), sample, trained, months):
-                by_column.setdefault(column, {})[row] = verdict
+    for one in suspects:
+        if (trained := one.limits.trained) is not None:
+            level, is_reliable = level_of(table.values[one.row, one.at], window.contract.lookback)
+            sample = Sample(one.low, one.high, level, is_reliable and table is window.history)
+            if verdict := judge(one.limits.meaning, sample, trained, one.limits.months):
+                by_column.setdefault(table.columns[one.at], {})[one.row] = verdict
     for column, verdicts in by_column.items():
         refused = [row for row, verdict in verdicts.items() if verdict.is_other_unit and column not in accepted]
         first, *others = refused or verdicts

@@ -9,7 +9,7 @@ import onnxruntime
 import orjson
 
 from kitecast.errors import InputError
-from kitecast.inference.checks import cached_safe_ranges, check_window
+from kitecast.inference.checks import cached_limits, check_window
 from kitecast.inference.contract import METADATA_KEY, Contract
 from kitecast.inference.days import Days
 from kitecast.inference.reply import Outputs, make_reply
@@ -38,7 +38,7 @@ class Predictor:
         self.contract = _read_contract(self._session.get_modelmeta().custom_metadata_map)
         self._inputs = [node.name for node in self._session.get_inputs()]
         self._series = {name: position for position, name in enumerate(self.contract.series)}
-        self._safe_ranges, self._days = cached_safe_ranges(self.contract), Days(self.contract)
+        self._limits, self._days = cached_limits(self.contract), Days(self.contract)
 
     def run(self, history: Floats, future: Floats | None, calendar: Floats, series: Ints) -> tuple[Floats, Floats]:
         """Return the graph's `forecast` and `quantiles`, unchecked. `kitecast.inference.contract` gives the shapes."""
@@ -62,7 +62,7 @@ class Predictor:
 
     def forecast(self, window: Window, accept_scale: Sequence[str]) -> Outputs:
         """Check the window's values, which may blank some and add to its warnings, and then run the model."""
-        degraded = check_window(window, accept_scale, self._safe_ranges)
+        degraded = check_window(window, accept_scale, self._limits)
         return Outputs(*self._run_window(window), degraded)
 
     def _run_window(self, window: Window) -> tuple[Floats, Floats]:

@@ -42,7 +42,7 @@ def level_of(values: Floats, lookback: int) -> tuple[float, bool]:
     sizes = np.abs(values)
     sizes.sort()  # Zeros come first, and nulls last.
     start, stop = sizes.searchsorted(ZERO_AND_INFINITY, "right").tolist()
-    return float(sizes[(start + stop) // 2]) if stop > start else math.nan, stop - start >= max(lookback / 4, 5)
+    return sizes.item((start + stop) // 2) if stop > start else math.nan, stop - start >= max(lookback / 4, 5)
 
 
 def _learn_range(meaning: ColumnMeaning, values: Floats, months: Ints, lookback: int) -> ColumnRange:

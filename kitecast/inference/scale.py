@@ -6,6 +6,7 @@ quantities have rules of their own.
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from kitecast.inference.contract import ColumnRange
@@ -22,7 +23,8 @@ UNUSUAL_ANOMALY, IMPOSSIBLE_ANOMALY = 15, 24
 TEMPERATURE = QUANTITIES["temperature"]
 
 
-class Sample(NamedTuple):
+@dataclass(slots=True)
+class Sample:
     """A summary of one column of one series in a request."""
 
     low: float

@@ -82,10 +82,11 @@ class FaultLimits(Record):
         return found
 
     def _mark_spikes(self, values: Floats, found: Mask) -> Mask:
-        if self.spike is None or values.shape[-1] < 3:
+        if self.spike is None or values.shape[-1] < 3 or not values.size:
             return found
         jumps = values[..., 1:] - values[..., :-1]
-        if np.count_nonzero(np.abs(jumps) > self.spike):
+        # `argmax` is several times as fast as `max`. It stops at a null, and then every jump is looked at.
+        if not (jumps.item(jumps.argmax()) <= self.spike and -jumps.item(jumps.argmin()) <= self.spike):
             up, down = jumps > self.spike, jumps < -self.spike
             found[..., 1:-1] = (up[..., :-1] & down[..., 1:]) | (down[..., :-1] & up[..., 1:])
             found[..., -1] = (up[..., -1] | down[..., -1]) & ~found[..., -2]

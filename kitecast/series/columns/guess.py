@@ -126,7 +126,7 @@ def _check(name: str, values: Floats | None, declared: Declaration) -> None:
 
 def _guess_quantity(name: str, seen: Floats, unit: str | None, before: ColumnMeaning) -> QuantityName:
     """Return the first quantity that the name, a past guess or the unit suggests and that the values agree with."""
-    # Letters such as C and F are too common in names to be taken for a unit, but MW and kWh are not.
+    # An electrical unit in the name counts as much as a declared one.
     unit = unit or _unit_in_name(name, "load")
     earlier = [before.quantity] if "quantity" in before.guessed and before.quantity != "other" else []
     by_unit = [key for key in QUANTITIES_OF_A_UNIT if QUANTITIES[key].find_unit(unit)]
@@ -138,17 +138,21 @@ def _values_agree(quantity: QuantityName, seen: Floats, unit: str | None) -> boo
     """Compare the quantity with the middle 80% of the values, so that a sensor's faults do not decide."""
     if not seen.size:
         return True
-    low, high = nearest_quantiles(seen, 0.1, 0.9)
+    low, quartile, high = nearest_quantiles(seen, 0.1, 0.25, 0.9)
     if quantity == "temperature":
         return could_be_air(low, high, unit)
+    if quantity == "humidity" and quartile <= 0:
+        return False  # Air is never quite dry, but some weather services call their rain `RH`.
     least, most = QUANTITIES[quantity].typical
     return low <= most and high >= least
 
 
 def _unit_in_name(name: str, quantity: QuantityName) -> str | None:
-    """Return the unit of the quantity that ends the name, as in `load_mw` or `Wind (km/h)`."""
-    ending = re.split(r"[\s_(\[]", name.rstrip(" )]"))[-1]
-    return QUANTITIES[quantity].find_unit(ending) if len(ending) > 1 or quantity == "temperature" else None
+    """Return a unit of the quantity that the name mentions, as `load_mw` and `Wind (km/h) at 10 m` do."""
+    parts = re.findall(r"[^\s_()\[\],]+", name)
+    # A single letter is more often a label than a unit, except at the end of a temperature's name.
+    wanted = [part for part in parts if len(part) > 1] + (parts[-1:] if quantity == "temperature" else [])
+    return next(filter(None, map(QUANTITIES[quantity].find_unit, reversed(wanted))), None)
 
 
 def _guess_unit(name: str, seen: Floats, quantity: QuantityName) -> str | None:

@@ -6,7 +6,8 @@ import pytest
 
 from app.datasets import service
 from tests.support.desk import rows
-from tests.support.jobs import ok, refusal
+from tests.support.inline_worker import work_off
+from tests.support.jobs import PREDICTION, ROWS, ok, refusal, submit
 
 HOURS = pd.date_range("2024-03-13", periods=48, freq="h")
 TABLE = pd.DataFrame({"time": HOURS, "x": np.arange(48.0) + 100, "temp": np.arange(48) / 4, "sky": "sun"})
@@ -141,3 +142,28 @@ def test_a_forecast_from_stored_history_follows_bounds_that_are_declared_after_i
     for bound, is_used in ((None, True), (605, False), (None, True)):
         ok(client.patch("/datasets/site", json={"meanings": {"load": {"max": bound}}}))
         assert (ok(site.ask())["forecast"][0] == 810) == is_used
+
+
+def test_a_trained_model_carries_the_meanings_and_applies_them(api, client):
+    declared = ok(api.upload(ROWS, meanings='{"load": {"min": 0}}'))["meanings"]
+    submit(client)
+    work_off(client.app)
+    assert ok(client.get("/models/town"))["contract"]["meanings"] == {
+        name: declared[name] for name in ("load", "temperature")
+    }
+
+    def forecast(last):
+        history = PREDICTION["history"] | {"load": [*PREDICTION["history"]["load"][:-1], last]}
+        return ok(client.post("/predict", json=PREDICTION | {"history": history}))
+
+    assert forecast(-1)["forecast"] == forecast(None)["forecast"]
+    assert "outside its declared bounds" in forecast(-1)["warnings"][0]
+
+
+def test_a_model_of_et0_clears_codes_from_the_weather_before_it_computes_et0(api, client):
+    weather = pd.DataFrame({"date": pd.date_range("2024-06-01", periods=3), "tmax": 25.0, "tmin": 12.0})
+    ok(api.upload(weather, station='{"latitude": 50, "elevation": 0}', meanings='{"tmax": {"missing_codes": [44]}}'))
+    panel = stored_panel(client)
+    derived = panel.derivation.contract_fields(panel.derivation.apply(panel, ["et0"]))["derived"]
+    days, _ = derived.compute(panel.grid, panel.times, {"tmax": np.array([25, 44, 43.0]), "tmin": np.full(3, 12.0)})
+    assert np.isnan(days.et0).tolist() == [False, True, False]

@@ -56,6 +56,7 @@ def test_zooming_fetches_detail_and_a_finding_leads_to_its_spike(page, deploymen
 
     visit(page, "datasets/long")
     whole = plotted(page, "actual")
+    expect(page.get_by_role("region", name="Columns").get_by_role("row").nth(2)).to_contain_text("Load (guessed)")
     assert len(whole["x"]) < 2100
     assert spike in zip(whole["x"], whole["y"], strict=True)
     expect(page.locator(".shapelayer path")).to_have_count(1)

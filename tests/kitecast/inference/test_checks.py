@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kitecast.errors import InputError
-from kitecast.inference.checks import SafeRange, cached_safe_ranges, check_window
+from kitecast.inference.checks import cached_limits, check_window
 from kitecast.inference.contract import ColumnRange, SeriesProfile
 from kitecast.inference.window import TableValues, Window
 from kitecast.series.columns.meaning import ColumnMeaning
@@ -32,18 +32,18 @@ def some_values(rng, trained, count):
     return values
 
 
-def outcome(window, safe_ranges):
+def outcome(window, column_limits):
     history, future = (replace(table, values=table.values.copy()) for table in window.tables)
     window = replace(window, history=history, future=future, warnings=[])
     try:
-        degraded = check_window(window, [], safe_ranges)
+        degraded = check_window(window, [], column_limits)
     except InputError as error:
         return str(error)
     return window.warnings, degraded.tolist(), [table.values.tobytes() for table in window.tables]
 
 
-def nothing_is_safe(_series, is_history, _months):
-    return [SafeRange(np.inf, -np.inf, ())] * (2 if is_history else 1)
+def examining_all(limits):
+    return lambda *key: [replace(one, low=np.inf) for one in limits(*key)]
 
 
 def some_meanings(rng, column, trained):
@@ -54,14 +54,14 @@ def some_meanings(rng, column, trained):
 
 
 @pytest.mark.parametrize("column", ["load", "temp", "humidity"])
-def test_skipping_the_columns_in_their_safe_range_changes_no_outcome(column):
+def test_skipping_the_columns_within_their_limits_changes_no_outcome(column):
     rng, silent = np.random.default_rng(0), 0
     for _ in range(150):
         ranges = {"target": ColumnRange(low=0, high=9, quiet=1, busy=9), column: some_range(rng, column)}
         profile = SeriesProfile(ranges=ranges, faults=FaultLimits(stuck_run=5, spike=7.5, resting_value=1))
         terms = contract(target="target", history_columns=tuple(ranges), future_columns=(column,), profiles=(profile,))
         terms = terms.model_copy(update={"meanings": some_meanings(rng, column, ranges[column])})
-        safe_ranges = cached_safe_ranges(terms)
+        column_limits = cached_limits(terms)
         for _ in range(8):
             target = rng.choice([1, 2, 3, 4, 9], 48, p=[0.3, 0.3, 0.2, 0.19, 0.01])
             past = np.float32([[target, some_values(rng, ranges[column], 48)]])
@@ -71,8 +71,8 @@ def test_skipping_the_columns_in_their_safe_range_changes_no_outcome(column):
                 TableValues("future", (column,), ahead, 1),
             )
             window = Window(terms, np.zeros(1, int), 3600 * int(rng.integers(10**5)), 6, history, future, [])
-            found = outcome(window, safe_ranges)
-            assert found == outcome(window, nothing_is_safe)
+            found = outcome(window, column_limits)
+            assert found == outcome(window, examining_all(column_limits))
             silent += found[0] == []
     assert 80 < silent < 1000
 

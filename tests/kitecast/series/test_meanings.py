@@ -20,6 +20,8 @@ AIR, LOAD, WET = np.linspace(-5, 30, 50), np.linspace(2000, 5000, 50), np.linspa
         ("other", AIR, "attempts tempo total t_1 T0015 Templeton Dewsbury Tempe 温州"),
         ("other", WET, "Rainham Humber Snowdon Rhine Rhode_Island August download"),
         ("other", LOAD, "temp Rain hum Snow"),
+        ("other", np.maximum(WET - 40, 0), "RH"),
+        ("energy", LOAD, "Netzlast_[MWh]_berechnet"),
         ("load", AIR, "load_t temp_load TOTALDEMAND netLoad 温州负荷"),
         ("power", AIR, "temp_MW Temp(kW)"),
         ("humidity", WET, "humidity RH2M rh_max relHum rhmin 相对湿度 relativehumidity"),
