@@ -9,7 +9,6 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 from app.broker import Broker
-from app.datasets import overview
 from app.datasets import routes as datasets
 from app.db import Database
 from app.et0 import routes as et0
@@ -36,7 +35,6 @@ from app.webhooks import routes as webhooks
 
 ROUTERS = [
     datasets.router,
-    overview.router,
     jobs.router,
     models.router,
     live.router,

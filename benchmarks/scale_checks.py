@@ -13,13 +13,12 @@ import pandas as pd
 
 from benchmarks.harness import arguments, print_table
 from kitecast.errors import InputError
+from kitecast.inference.checks import cached_limits, check_window
 from kitecast.inference.contract import Contract
-from kitecast.inference.missing import blank_faults
 from kitecast.inference.profiles import learn_profiles
-from kitecast.inference.scale import check_scale
-from kitecast.inference.units import is_temperature
 from kitecast.inference.window import TableValues, Window
 from kitecast.series.calendar import Calendar
+from kitecast.series.columns.guess import named_quantities
 from kitecast.series.faults import FaultLimits
 from kitecast.series.grid import YEAR_S, Grid, Step
 from kitecast.series.panel import Panel
@@ -53,7 +52,7 @@ def wrong_units(column: str) -> dict[str, tuple[float, float]]:
     """By name, the factor and the offset."""
     if column == "temperature_f":
         return {"Celsius for Fahrenheit": (1 / 1.8, -32 / 1.8)}
-    if is_temperature(column):
+    if "temperature" in named_quantities(column):
         return {"Fahrenheit for Celsius": (1.8, 32), "Kelvin for Celsius": (1, 273.15)}
     if column.startswith(("humidity", "rh_")):
         return {"percent and fraction": (0.01, 0)}
@@ -70,12 +69,13 @@ def judge(contract: Contract, end: np.datetime64, values: np.ndarray) -> tuple[s
     history = TableValues("history", names, values[..., :lookback], 1 - lookback)
     future = TableValues("future", names[1:], values[:, 1:, lookback:], 1)
     window = Window(contract, np.zeros(1, int), int(end.astype(int)), contract.horizon, history, future, [])
-    blank_faults(replace(window, warnings=[]), spikes=True)
     try:
-        check_scale(window, [])
+        check_window(window, [], cached_limits(contract))
     except InputError as error:
-        return "refused", error.detail
-    return ("warned", window.warnings[0]) if window.warnings else ("served", "")
+        if error.code == "wrong_scale":
+            return "refused", error.detail
+    unusual = [warning for warning in window.warnings if "less sure" in warning or "a code" in warning]
+    return ("warned", unusual[0]) if unusual else ("served", "")
 
 
 def trials(path: Path, step: str, lookback: int, horizon: int) -> Iterator[tuple[str, str, str, str]]:

@@ -7,11 +7,11 @@ from app.runoff.schemas import EXAMPLE, RunoffReply, RunoffRequest
 from kitecast.domains.runoff import persistence, score_lead
 from kitecast.domains.tables import MOST_ROWS, check_range, on_every_step
 from kitecast.errors import InputError, TooLargeError
+from kitecast.series.columns import missing_codes
 from kitecast.series.grid import Grid, Step
-from kitecast.series.reader import sentinels
 from kitecast.types import Floats
 
-MISSING_CODES = [code for code in (*sentinels.USUAL, *sentinels.OCCASIONAL) if code < 0]
+MISSING_CODES = [code for code in (*missing_codes.USUAL, *missing_codes.OCCASIONAL) if code < 0]
 
 router = APIRouter(prefix="/runoff", tags=["runoff"])
 

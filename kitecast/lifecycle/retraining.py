@@ -12,7 +12,6 @@ from kitecast.lifecycle.rules import FEWEST_ORIGINS, FEWEST_STEPS
 from kitecast.series.grid import DAY_S
 from kitecast.series.panel import Panel
 from kitecast.series.plausibility import unit_jumps
-from kitecast.series.vocabulary import words_of
 from kitecast.types import Json
 
 USUAL_WINDOW = "P1096D"
@@ -36,8 +35,9 @@ def require_usable_rows(contract: Contract, rows: Panel) -> None:
     """Refuse to learn from new rows that come from a broken meter, or in another unit."""
     new = rows.times > contract.trained_end
     for position, name in enumerate(rows.columns):
+        meaning = rows.meaning(name)
         for values in () if name in rows.categories else rows.values[..., position]:
-            if (jumps := unit_jumps(words_of(name), values) & new).any():
+            if (jumps := unit_jumps(meaning, values) & new).any():
                 raise InputError(
                     "unsound_data",
                     f"{name!r} jumps to another scale at {rows.grid.format(rows.times[jumps])[0]}, as when its unit "

@@ -9,7 +9,6 @@ from kitecast.errors import InputError
 from kitecast.evaluation.naive import naive_forecast_ahead, naive_quantiles
 from kitecast.inference import Predictor
 from kitecast.inference.contract import Contract
-from kitecast.inference.missing import may_spike
 from kitecast.inference.reply import Outputs
 from kitecast.inference.request import Request
 from kitecast.inference.window import Window
@@ -63,7 +62,7 @@ def without_spikes(contract: Contract, series: Ints, target: Floats) -> Floats:
     calm = target.copy()
     for row, one in zip(calm, series.tolist(), strict=True):
         limits = contract.profiles[one].faults
-        if may_spike(limits, row) and not ((spikes := limits.spikes(row)) | np.isnan(row)).all():
+        if np.count_nonzero(spikes := limits.spikes(row)) and not (spikes | np.isnan(row)).all():
             row[spikes] = np.nan
     return calm
 

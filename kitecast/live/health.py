@@ -6,7 +6,6 @@ import numpy as np
 
 from kitecast.errors import NoForecastError
 from kitecast.inference.contract import MATERIAL_SHARE, Contract
-from kitecast.inference.missing import may_be_stuck
 from kitecast.inference.request import Request
 from kitecast.inference.window import Window
 from kitecast.live.history import RecentHistory
@@ -48,8 +47,8 @@ def check_meters(contract: Contract, request: Request, recent: RecentHistory, se
     for row, one in enumerate(series.tolist()):
         readings, limits = target[row], contract.profiles[one].faults
         read.append(latest := _latest(readings))
-        if may_be_stuck(limits, readings):
-            readings[limits.stuck(readings)] = np.nan
+        if np.count_nonzero(stuck := limits.stuck(readings)):
+            readings[stuck] = np.nan
             latest = _latest(readings)
         usable.append(latest)
     oldest = max(recent.position(moment) - 1 - staleness_limit(contract, request), 0)

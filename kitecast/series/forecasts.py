@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from kitecast.errors import InputError
+from kitecast.series.columns.missing_codes import USUAL, find_missing_codes
 from kitecast.series.issues import Issues
-from kitecast.series.reader.sentinels import USUAL, find_sentinels
 from kitecast.series.readings import ISSUED, KEYS, SERIES, TIME, DatasetInfo, Readings
 from kitecast.series.table import Table
 from kitecast.text import quoted
@@ -29,7 +29,7 @@ def read_forecasts(cells: Json, dataset: DatasetInfo, missing: list[str] | None)
     table = Table("forecasts", cells, [ISSUED, *columns], {name: code for code, name in enumerate(dataset.series)})
     keys = {ISSUED: list(map(str, table.cells[ISSUED]))} | ({SERIES: table.cells[SERIES]} if dataset.series else {})
     values = {name: table.numbers(name) for name in columns}
-    for name, is_code in find_sentinels(values, missing or list(map(str, USUAL))).items():
+    for name, is_code in find_missing_codes(values, missing or list(map(str, USUAL))).items():
         if is_code.any():
             code = values[name][is_code][0]
             raise InputError("bad_value", f"Column {name!r} has {code:g}, a code for a missing value. Send null.")

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 
 import numpy as np
+from pydantic import Field
 
 from kitecast.domains.et0.calibration import Calibration
 from kitecast.domains.et0.derive import Et0, derive_et0
 from kitecast.domains.et0.weather import WeatherMap
+from kitecast.series.columns.meaning import Meanings
 from kitecast.series.grid import Grid
 from kitecast.types import Floats, Record, Times
 
@@ -28,9 +30,14 @@ class Derived(Record):
     """The coefficients that estimate the readings of a dead sensor."""
     inputs: tuple[str, ...]
     """The columns of the graph's `history`."""
+    meanings: Meanings = Field(default_factory=dict, exclude_if=lambda meanings: not meanings)
+    """The meanings of the station's columns. Their missing codes and bounds apply before ET0 is computed."""
 
     def compute(self, grid: Grid, times: Times, raw: Mapping[str, Floats]) -> tuple[Et0, dict[str, Floats]]:
         """Return the daily ET0, and the model's inputs that come from the station, without impossible readings."""
+        raw = {
+            name: self.meanings[name].usable(cells) if name in self.meanings else cells for name, cells in raw.items()
+        }
         days = derive_et0(self.weather, times, raw, grid, self.calibration, FAULTY_SHARE)
         if grid.step.is_dated:
             columns = self.weather.columns.items()

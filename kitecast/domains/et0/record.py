@@ -1,7 +1,7 @@
 """A dataset's weather as the record of a station. Its ET0 is derived when it is read, so it is never out of date."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from kitecast.domains.et0.derive import Et0, derive_et0
 from kitecast.domains.et0.derived import Derived
 from kitecast.domains.et0.weather import ColumnMapping, Variable, WeatherMap
 from kitecast.errors import InputError
+from kitecast.series.columns.meaning import Meanings
 from kitecast.series.grid import DAY_S, Grid, Step
 from kitecast.series.panel import Panel
 from kitecast.types import Floats, Json, Times
@@ -29,6 +30,7 @@ class StationRecord:
     table: Mapping[str, Floats]
     column: str = "et0"
     """The name of the derived column."""
+    meanings: Meanings = field(default_factory=dict)
 
     @cached_property
     def days(self) -> Et0:
@@ -88,6 +90,7 @@ class StationRecord:
             step=str(self.grid.step),
             calibration=self.calibration(before=panel.grid.times(panel.start, 1, len(panel))[0]),
             inputs=panel.columns,
+            meanings={name: one for name, one in self.meanings.items() if name in self.weather_map.columns.values()},
         )
         others = [name for name in panel.columns if name != self.column and self.grid.step.is_dated]
         sent = tuple(dict.fromkeys([*self.weather_map.columns.values(), *others]))

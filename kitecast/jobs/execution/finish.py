@@ -68,6 +68,7 @@ def make_contract(context: JobContext, training_set: TrainingSet, totals: Totals
         gate=spec.gate,
         naive_lag=layout.naive_lag,
         trained_until=panel.grid.format(panel.times[-1:])[0],
+        meanings={name: panel.meaning(name) for name in panel.columns},
     )
     return contract.model_copy(update=panel.derivation.contract_fields(panel)) if panel.derivation else contract
 
