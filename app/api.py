@@ -1,4 +1,4 @@
-"""The application, put together from its resources."""
+"""Building the FastAPI application from the routers of its resources."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -24,8 +24,7 @@ from app.models import routes as models
 from app.models.changes import Changes
 from app.oip import routes as oip
 from app.openapi import DESCRIPTION, amend_document
-from app.predict import routes as predict
-from app.predict.shortcut import Shortcut
+from app.predict.routes import add_predict
 from app.problems import PROBLEM_RESPONSES, handle_errors
 from app.runoff import routes as runoff
 from app.schedules import routes as schedules
@@ -40,7 +39,6 @@ ROUTERS = [
     jobs.router,
     models.router,
     live.router,
-    predict.router,
     oip.router,
     et0.router,
     irrigation.router,
@@ -70,13 +68,13 @@ def create_app(settings: Settings) -> FastAPI:
     app.state.broker = Broker(settings)
     app.state.keys = KeyRing(app.state.database)
     app.state.model_changes = Changes()
-    app.state.is_stopping = lambda: False  # A server replaces it, so that event streams end when it stops.
-    app.add_middleware(Shortcut, api=app)
+    app.state.is_stopping = lambda: False  # A server replaces this, so that event streams end when it stops.
     app.add_middleware(Guard, settings=settings, keys=app.state.keys)
     metrics.instrument(app)
     handle_errors(app)
     for router in ROUTERS:
         app.include_router(router)
+    add_predict(app)
     add_console(app)
     amend_document(app)
     return app

@@ -1,4 +1,4 @@
-"""Work that the API does by the clock. Every API process does it, so a duty claims its work in the database."""
+"""Periodic background work of the API. Every API process runs it, so each duty claims its work in the database."""
 
 import asyncio
 import logging
@@ -10,16 +10,16 @@ from fastapi import FastAPI
 from sqlalchemy.exc import OperationalError
 from starlette.datastructures import State
 
-STOP_PATIENCE_S = 1
+STOP_TIMEOUT_S = 1
 
 Duty = Callable[[State], object]
-"""It is handed the application's state: `settings`, `database`, `broker`."""
+"""A function that runs periodically. It takes the application's state, with `settings`, `database` and `broker`."""
 
 log = logging.getLogger(__name__)
 
 
 def periodic(pauses_s: Mapping[Duty, float]) -> Callable[[FastAPI], AbstractAsyncContextManager[None]]:
-    """A router's `lifespan`. Each duty runs at the start and after each pause, in a thread of its own."""
+    """Return a router's `lifespan` that runs each duty in its own thread, at the start and then after each pause."""
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -34,7 +34,7 @@ def periodic(pauses_s: Mapping[Duty, float]) -> Callable[[FastAPI], AbstractAsyn
             yield
         finally:
             stop.set()
-            await asyncio.gather(*(asyncio.to_thread(thread.join, STOP_PATIENCE_S) for thread in threads))
+            await asyncio.gather(*(asyncio.to_thread(thread.join, STOP_TIMEOUT_S) for thread in threads))
 
     return lifespan
 

@@ -1,4 +1,4 @@
-"""Every error as an RFC 9457 problem."""
+"""Turning every error into an RFC 9457 problem reply."""
 
 import logging
 import reprlib
@@ -18,7 +18,7 @@ from kitecast.errors import InputError, KitecastError, TooLargeError, Unavailabl
 MEDIA_TYPE = "application/problem+json"
 RETRY_AFTER = {"Retry-After": "5"}
 HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: RETRY_AFTER, 503: RETRY_AFTER}
-MOST_COMPLAINTS = 5
+MOST_LISTED_ERRORS = 5
 
 log = logging.getLogger(__name__)
 
@@ -41,11 +41,11 @@ def problem(error: KitecastError) -> Response:
 
 
 def invalid_request(errors: Sequence[Mapping[str, Any]]) -> InputError:
-    """Pydantic's errors as one sentence each. Values are abridged: one may be a whole table."""
-    complaints = [_complaint(error) for error in errors[:MOST_COMPLAINTS]]
-    if len(errors) > MOST_COMPLAINTS:
-        complaints.append(f"and {len(errors) - MOST_COMPLAINTS} more")
-    return InputError("invalid_request", "; ".join(complaints) + ".")
+    """Return one error that lists Pydantic's errors. Values are shortened, since one may be a whole table."""
+    messages = [_describe_error(error) for error in errors[:MOST_LISTED_ERRORS]]
+    if len(errors) > MOST_LISTED_ERRORS:
+        messages.append(f"and {len(errors) - MOST_LISTED_ERRORS} more")
+    return InputError("invalid_request", "; ".join(messages) + ".")
 
 
 def body_too_large(limit_mb: int) -> TooLargeError:
@@ -63,6 +63,8 @@ def handle_errors(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def refused(request: Request, error: HTTPException) -> Response:
+        if isinstance(error.__cause__, KitecastError):  # FastAPI wraps whatever is raised while it parses a body.
+            return problem(error.__cause__)
         if isinstance(error.__cause__, OSError):  # A large upload is spooled to a temporary file.
             return problem(UnavailableError("disk_full", f"The upload cannot be stored: {error.__cause__.strerror}."))
         code = HTTPStatus(error.status_code).phrase.lower().replace(" ", "_")
@@ -83,7 +85,7 @@ def handle_errors(app: FastAPI) -> None:
         return problem(KitecastError("internal_error", "This is a fault in Kitecast. The server's log has the cause."))
 
 
-def _complaint(error: Mapping[str, Any]) -> str:
+def _describe_error(error: Mapping[str, Any]) -> str:
     if error["type"] == "json_invalid":
         return f"The body is not valid JSON: {error['ctx']['error']}"
     path = [str(part)[:80] for part in error["loc"]]
@@ -98,7 +100,7 @@ def _complaint(error: Mapping[str, Any]) -> str:
 
 
 def _reply(status: int, code: str, detail: str, headers: Mapping[str, str] | None) -> Response:
-    # JSON can carry half of a surrogate pair in, and UTF-8 cannot carry it out.
+    # A request's JSON may hold half of a surrogate pair, which cannot be encoded as UTF-8.
     detail = detail.encode(errors="backslashreplace").decode()
     body = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail)
     return Response(orjson.dumps(body.model_dump()), status, headers, MEDIA_TYPE)

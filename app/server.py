@@ -18,9 +18,9 @@ from app.settings import Settings
 from app.supervisor import running_slots
 from kitecast.errors import InputError
 
-SHUTDOWN_PATIENCE_S = 3
+SHUTDOWN_TIMEOUT_S = 3
 KEEP_ALIVE_S = 75
-"""Longer than clients and proxies keep an idle connection, so that none sends on one just as it is closed."""
+"""Clients and proxies drop idle connections sooner than this, so none sends just as the server closes one."""
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ def url_of(listener: socket.socket) -> str:
 
 @contextmanager
 def prepared_server(settings: Settings) -> Iterator[uvicorn.Server]:
-    """A server that is ready to `run`, with its database migrated and its slots running."""
+    """Yield a server that is ready to `run`, with its database migrated and its worker slots running."""
     app = create_app(settings)
     app.include_router(APIRouter(lifespan=periodic({process.release_memory: process.RELEASE_EVERY_S})))
     migrate(app.state.database)
@@ -62,7 +62,7 @@ def prepared_server(settings: Settings) -> Iterator[uvicorn.Server]:
         access_log=False,
         server_header=False,
         timeout_keep_alive=KEEP_ALIVE_S,
-        timeout_graceful_shutdown=SHUTDOWN_PATIENCE_S,
+        timeout_graceful_shutdown=SHUTDOWN_TIMEOUT_S,
     )
     server = uvicorn.Server(config)
     app.state.is_stopping = lambda: server.should_exit

@@ -21,7 +21,7 @@ cli.add_typer(keys.commands, name="keys")
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # Unwind, so that slots are waited for.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # Exit cleanly, waiting for workers.
     try:
         cli(prog_name="kitecast")
     except (KitecastError, OSError) as error:

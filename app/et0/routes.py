@@ -6,6 +6,7 @@ from app.datasets import service as datasets
 from app.dependencies import ReadSession
 from app.et0.schemas import EXAMPLE, Et0Reply, Et0Request
 from app.names import Name
+from app.table_route import TableRoute
 from kitecast.domains.et0.derive import derive_et0
 from kitecast.domains.et0.weather import QUANTITIES
 from kitecast.domains.tables import MOST_ROWS, are_month_starts
@@ -13,15 +14,15 @@ from kitecast.errors import InputError
 from kitecast.series.grid import Grid, Step
 from kitecast.text import quoted
 
-router = APIRouter(tags=["et0 and irrigation"])
+router = APIRouter(tags=["et0 and irrigation"], route_class=TableRoute)
 
 
 @router.post("/et0")
 def compute_et0(request: Annotated[Et0Request, Body(examples=[EXAMPLE])]) -> Et0Reply:
-    """Daily FAO-56 reference evapotranspiration from station weather."""
+    """Compute daily FAO-56 reference evapotranspiration from station weather."""
     table, grid = request.weather.columns(), Grid(Step.parse(request.step), request.timezone)
     weather_map = request.completed(table)
-    # A misspelt column must not pass for a dead sensor.
+    # A misspelt column would otherwise be ignored, and its variable estimated as if its sensor were dead.
     if unknown := sorted(set(table) - set(weather_map.columns.values())):
         raise InputError(
             "unknown_column",
@@ -38,9 +39,11 @@ def compute_et0(request: Annotated[Et0Request, Body(examples=[EXAMPLE])]) -> Et0
 
 @router.get("/datasets/{name}/et0")
 def get_dataset_et0(
-    session: ReadSession, name: Name, days: Annotated[int, Query(ge=1, le=MOST_ROWS, description="The latest.")] = 366
+    session: ReadSession,
+    name: Name,
+    days: Annotated[int, Query(ge=1, le=MOST_ROWS, description="How many of the latest days to return.")] = 366,
 ) -> Et0Reply:
-    """The daily ET0 of a dataset that has a station, with each day's method. `warnings` is about all its days."""
+    """Return the daily ET0 of a dataset that has a station, with each day's method. `warnings` covers all its days."""
     derived = datasets.load_et0(session, datasets.find_version(session, name))
     if derived is None:
         raise InputError("no_station", f"Dataset {name!r} has no station. Set one with PATCH /datasets/{name}.")

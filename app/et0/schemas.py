@@ -2,7 +2,7 @@ from typing import Self
 
 from kitecast.domains.et0.derive import Et0, Method, Sensor
 from kitecast.domains.et0.weather import Variable, WeatherMap
-from kitecast.domains.tables import DAILY, Table, to_json
+from kitecast.domains.tables import DAILY, NumberTable, to_json
 from kitecast.series.options import Duration, Zone
 from kitecast.types import Record
 
@@ -21,18 +21,18 @@ EXAMPLE = {
 
 
 class Et0Request(WeatherMap):
-    weather: Table
-    """A column that bears a variable's name and is in its default unit needs no entry in `variables`."""
+    weather: NumberTable
+    """The station's readings. A column with a variable's name and default unit needs no entry in `variables`."""
     step: Duration = "P1D"
-    """P1M for monthly means of daily values; PT3H or shorter for a logger's readings."""
+    """The time between rows. Use P1M for monthly means of daily values, and PT3H or less for a logger's readings."""
     timezone: Zone | None = None
-    """The IANA zone whose days a logger's readings are gathered into."""
+    """The IANA time zone in which a logger's readings are grouped into days."""
 
 
 class Et0Reply(Record):
     timestamp: list[str]
     et0: list[float | None]
-    """In mm/day."""
+    """The reference evapotranspiration in mm/day."""
     method: list[Method]
     estimated: list[list[Sensor]]
     """For each day, the inputs that had no reading."""

@@ -7,15 +7,15 @@ from kitecast.domains.grassland.capacity import Conversion, Measure, Paddock
 from kitecast.domains.grassland.plan import MOST_STOCKING, Limits
 from kitecast.domains.grassland.replay import GrazingBacktest
 from kitecast.domains.grassland.stations import Place
-from kitecast.domains.tables import Column, Forecast, Label, Timed
+from kitecast.domains.tables import ForecastTable, Label, NumberColumn, TimestampedTable
 from kitecast.types import Record
 
 Month = Annotated[int, Field(ge=1, le=12)]
 Head = Annotated[int, Field(ge=0, le=1_000_000)]
 
 
-class CompositesRequest(Timed):
-    values: Column
+class CompositesRequest(TimestampedTable):
+    values: NumberColumn
     period_days: int = Field(ge=1, le=31)
     """The days that a composite covers from its timestamp on: 16 for MODIS, 1 for dates of acquisition."""
 
@@ -26,11 +26,11 @@ class CompositesReply(Record):
 
 
 class StationWeather(Place):
-    weather: dict[Variable, Column]
-    """In the default units of POST /et0, one value for each timestamp."""
+    weather: dict[Variable, NumberColumn]
+    """The station's readings in the default units of POST /et0, with one value for each timestamp."""
 
 
-class SiteWeatherRequest(Timed):
+class SiteWeatherRequest(TimestampedTable):
     site: Place
     stations: list[StationWeather] = Field(min_length=1, max_length=50)
 
@@ -50,11 +50,11 @@ class Pasture(Record):
 
 
 class CapacityRequest(Pasture):
-    forecast: Forecast
+    forecast: ForecastTable
 
 
 class Capacity(Record):
-    """In head, for each month."""
+    """The number of animals that can be fed in each month."""
 
     capacity: list[float]
     quantiles: dict[str, list[float]]
@@ -73,7 +73,7 @@ class PlanRequest(CapacityRequest):
     """Plan for this quantile of the forecast, such as "0.1"."""
     herd: Annotated[Head, Field(ge=1)]
     can_house: Head | dict[Month, Head] = 0
-    """The head that can be fed off pasture: always, or by calendar month."""
+    """How many animals can be fed off pasture: one number for the whole year, or one for each calendar month."""
     limits: Limits = Limits()
 
 
@@ -81,7 +81,7 @@ class PaddockPlan(Record):
     head: list[int]
     capacity: list[float]
     closure_days: int
-    """What the days grazed before and in the plan leave of the year."""
+    """The days of the year on which the paddock is not grazed, either before the plan or in it."""
 
 
 class PlanReply(Record):
@@ -95,29 +95,29 @@ class PlanReply(Record):
     warnings: list[str]
 
 
-class ReplayTerms(Pasture):
+class ReplayOptions(Pasture):
     fixed_head: float | None = Field(None, ge=0, le=1e9)
-    """Left out, the mean stock of following the forecast."""
+    """The size of the fixed herd. The default is the mean size of the herd that follows the forecast."""
     months: frozenset[Month] = frozenset(range(1, 13))
     """The calendar months in which the pasture is grazed."""
     stocking_limit: float = Field(MOST_STOCKING, gt=0, le=2)
     degraded_below: float | None = None
-    """Left out: 0.25 for NDVI, and no AUC for biomass."""
+    """The value below which pasture counts as degraded. The default is 0.25 for NDVI; biomass then gets no AUC."""
 
 
-class ReplayRequest(ReplayTerms, Timed):
-    observed: Column
-    forecast: Column
-    """Each made before its month."""
+class ReplayRequest(ReplayOptions, TimestampedTable):
+    observed: NumberColumn
+    forecast: NumberColumn
+    """The forecast for each month, made before that month."""
 
 
-class ModelReplayRequest(ReplayTerms):
+class ModelReplayRequest(ReplayOptions):
     lead: int = Field(1, ge=1)
     """How many months ahead each forecast was made."""
     quantile: Label | None = None
-    """Stock by this quantile of the forecast, such as "0.1"."""
+    """Size the herd by this quantile of the forecast, such as "0.1"."""
     series: Label | None = None
-    """For a model of many series."""
+    """The series to replay, if the model has many."""
 
 
 class ReplayReply(GrazingBacktest):

@@ -1,4 +1,4 @@
-"""From requests to the library's terms, and back."""
+"""Turning grassland requests into calls of the library, and their results into replies."""
 
 import io
 
@@ -136,7 +136,7 @@ def replay_holdout(model: ModelVersion, request: schemas.ModelReplayRequest) -> 
     return _replay(request, MONTHLY.parse(table["timestamp"].tolist()), table["actual"].to_numpy(float), forecast)
 
 
-def _replay(request: schemas.ReplayTerms, months: Times, observed: Floats, forecast: Floats) -> schemas.ReplayReply:
+def _replay(request: schemas.ReplayOptions, months: Times, observed: Floats, forecast: Floats) -> schemas.ReplayReply:
     _check_size(request, len(months))
     grazed = np.isin(calendar_month(months) + 1, list(request.months))
     observed, forecast = observed[grazed], forecast[grazed]

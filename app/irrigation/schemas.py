@@ -2,7 +2,7 @@ from pydantic import Field
 
 from kitecast.domains.irrigation.crops import Stage
 from kitecast.domains.irrigation.fields import CropField, Pump
-from kitecast.domains.tables import Forecast, Label, Number, Timed
+from kitecast.domains.tables import ForecastTable, Label, Number, TimestampedTable
 from kitecast.types import Record
 
 MOST_DAYS = 366
@@ -33,25 +33,25 @@ EXAMPLE = {
 }
 
 
-class Observed(Timed):
+class Observed(TimestampedTable):
     et0: list[Number] = Field(max_length=MOST_DAYS)
     precipitation: list[Number] = Field(max_length=MOST_DAYS)
 
 
 class IrrigationRequest(Record):
     observed: Observed | None = None
-    """The days from when depletion was known up to the forecast, in mm."""
-    et0_forecast: Forecast
+    """The ET0 and rain in mm, from the day of the fields' known depletion until the forecast starts."""
+    et0_forecast: ForecastTable
     quantile: Label | None = None
     """Plan for this quantile of each day's ET0, such as "0.9"."""
     rain_forecast: list[Number] | None = Field(None, max_length=MOST_DAYS)
-    """In mm, for each day of `et0_forecast`."""
+    """The rain in mm for each day of `et0_forecast`."""
     fields: list[CropField] = Field(min_length=1, max_length=MOST_FIELDS)
     pumps: dict[Label, Pump] = Field({}, max_length=MOST_PUMPS)
 
 
 class Irrigation(Record):
-    """Water to deliver, losses included."""
+    """The water to deliver on one day, including losses."""
 
     date: str
     mm: float
@@ -59,7 +59,7 @@ class Irrigation(Record):
 
 
 class FieldDays(Record):
-    """For each day of the reply's `timestamp`."""
+    """A field's water balance, with one value for each day of the reply's `timestamp`."""
 
     stage: list[Stage]
     kc: list[float]
@@ -67,21 +67,21 @@ class FieldDays(Record):
     used_mm: list[float]
     drained_mm: list[float]
     depletion_mm: list[float]
-    """In the evening."""
+    """The root zone's depletion at the end of the day."""
     stress_at_mm: list[float]
 
 
 class FieldSchedule(Record):
-    """Totals are over the forecast days."""
+    """One field's irrigations, and its totals over the forecast days."""
 
     name: str
     irrigations: list[Irrigation]
     irrigation_mm: float
     irrigation_m3: float
     demand_mm: float
-    """What the crop uses when it has enough water."""
+    """The water that the crop uses when it has enough water."""
     shortfall_mm: float
-    """The part of that which it goes without."""
+    """The part of the demand that is not met."""
     days: FieldDays
 
 
@@ -91,8 +91,8 @@ class IrrigationReply(Record):
     daily_m3: list[float]
     total_m3: float
     total_mm: float
-    """Over the area of all fields."""
+    """The total depth, averaged over the area of all fields."""
     pump_hours: dict[str, list[float]]
-    """For the irrigations of this reply."""
+    """The hours that each pump runs on each day for the irrigations in this reply."""
     fields: list[FieldSchedule]
     warnings: list[str]

@@ -1,4 +1,4 @@
-"""From a request to the library's terms, and back."""
+"""Turning an irrigation request into a call of the library's scheduler, and its result into the reply."""
 
 import numpy as np
 
@@ -15,11 +15,11 @@ ET0_UNDERSHOOT_MM = 1
 
 
 def plan(request: IrrigationRequest) -> IrrigationReply:
-    outlook = _outlook(request)
-    ahead = slice(outlook.observed, None)
-    schedules = schedule_irrigation(request.fields, request.pumps, outlook)
+    weather = _field_weather(request)
+    ahead = slice(weather.observed, None)
+    schedules = schedule_irrigation(request.fields, request.pumps, weather)
     by_name = {
-        field.name: _describe(schedule, column, outlook)
+        field.name: _describe(schedule, column, weather)
         for schedule in schedules.values()
         for column, field in enumerate(schedule.fields)
     }
@@ -27,7 +27,7 @@ def plan(request: IrrigationRequest) -> IrrigationReply:
     volumes = {pump: schedule.delivered_m3[ahead].sum(axis=1) for pump, schedule in schedules.items()}
     daily_m3 = np.sum(list(volumes.values()), axis=0)
     return IrrigationReply(
-        timestamp=DAILY.format(outlook.days[ahead]),
+        timestamp=DAILY.format(weather.days[ahead]),
         daily_m3=daily_m3.round(2).tolist(),
         total_m3=daily_m3.sum().round(2),
         total_mm=round(daily_m3.sum() / (M3_PER_MM_HA * sum(field.area_ha for field in request.fields)), 2),
@@ -39,7 +39,7 @@ def plan(request: IrrigationRequest) -> IrrigationReply:
     )
 
 
-def _outlook(request: IrrigationRequest) -> FieldWeather:
+def _field_weather(request: IrrigationRequest) -> FieldWeather:
     forecast, observed = request.et0_forecast, request.observed
     if len(forecast.timestamp) > MOST_FORECAST_DAYS or (observed and len(observed.timestamp) > MOST_DAYS):
         raise TooLargeError(
@@ -65,9 +65,9 @@ def _outlook(request: IrrigationRequest) -> FieldWeather:
     )
 
 
-def _describe(schedule: IrrigationSchedule, column: int, outlook: FieldWeather) -> FieldSchedule:
+def _describe(schedule: IrrigationSchedule, column: int, weather: FieldWeather) -> FieldSchedule:
     field, zones, balance = schedule.fields[column], schedule.zones, schedule.balance
-    at, days = (slice(outlook.observed, None), column), outlook.days[outlook.observed :]
+    at, days = (slice(weather.observed, None), column), weather.days[weather.observed :]
     mm, m3 = schedule.delivered_mm[at], schedule.delivered_m3[at]
     daily = {
         "kc": zones.kc,

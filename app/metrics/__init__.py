@@ -1,1 +1,1 @@
-"""What the service is doing, for Prometheus."""
+"""The service's metrics for Prometheus, and its log of requests."""

@@ -1,4 +1,4 @@
-"""Giving each request an id, a measurement and a line in the log."""
+"""Middleware that gives each request an id, times it and logs it."""
 
 import asyncio
 import logging
@@ -21,7 +21,7 @@ METHODS = frozenset(HTTPMethod)
 log = logging.getLogger(__name__)
 
 
-class Observer:
+class RequestMetricsMiddleware:
     def __init__(self, app: ASGIApp, registry: CollectorRegistry) -> None:
         self._app = app
         self._durations = cache(
@@ -39,13 +39,13 @@ class Observer:
             return await self._app(scope, receive, send)
         started, given = perf_counter(), dict(scope["headers"]).get(ID_HEADER, b"")
         identity = given.decode() if USABLE_ID.fullmatch(given) else random.randbytes(8).hex()
-        # Never reset: each request has its own context, and the server logs an unhandled error after this returns.
+        # The id is never reset, because the server logs unhandled errors later. Each request has its own context.
         request_id.set(identity)
 
         async def observe_and_send(message: Message) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message.get("headers", ()), (ID_HEADER, identity.encode())]
-                # Once the reply is on its way.
+                # The measurement is recorded after the reply has been sent.
                 asyncio.get_running_loop().call_soon(self._observe, scope, message["status"], perf_counter() - started)
             await send(message)
 

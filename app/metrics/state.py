@@ -44,11 +44,13 @@ def _gauges(session: Session) -> Iterator[GaugeMetricFamily]:
 
     yield GaugeMetricFamily("kitecast_worker_slots", "Live worker slots.", len(live_slots(session)))
     yield _gauge("jobs", "Stored jobs.", "status", by_status(Job.status, JobStatus))
-    yield _gauge("webhook_deliveries", "Stored messages.", "status", by_status(Delivery.status, DeliveryStatus))
+    yield _gauge("webhook_deliveries", "Stored webhook messages.", "status", by_status(Delivery.status, DeliveryStatus))
     yield _gauge("model_version", "The version in production.", "model", [(one.name, one.number) for one in serving])
-    yield _gauge("model_drifting", "Whether it drifts.", "model", [(one.name, one.id in drifting) for one in serving])
+    yield _gauge(
+        "model_drifting", "1 if the model drifts.", "model", [(one.name, one.id in drifting) for one in serving]
+    )
     failures = [(name, status == "failed") for name, status in runs]
-    yield _gauge("schedule_failing", "Whether its latest run failed.", "schedule", failures)
+    yield _gauge("schedule_failing", "1 if the schedule's latest run failed.", "schedule", failures)
 
 
 def _gauge(name: str, meaning: str, label: str, values: Iterable[tuple[str, float]]) -> GaugeMetricFamily:

@@ -1,4 +1,4 @@
-"""/v2. A model's name may be any reference, and its version a number or an alias."""
+"""The routes under /v2. A model's name may be any model reference, and its version a number or an alias."""
 
 from collections.abc import Callable, Coroutine
 from importlib.metadata import version as installed
@@ -14,7 +14,7 @@ from app.models import service as models
 from app.models.routes import ModelRef
 from app.models.tables import ModelVersion
 from app.names import Name
-from app.oip.tensors import Inference, describe
+from app.oip.tensors import InferenceCall, describe
 from app.predict.service import loaded_predictor
 from app.problems import HEADERS, problem
 from kitecast.errors import KitecastError
@@ -25,7 +25,7 @@ INFER_BODY = {"required": True, "content": {"application/json": {"example": {"in
 
 
 class InferenceRoute(APIRoute):
-    """The protocol's clients read a problem's text from `error`."""
+    """Repeats each problem's `detail` under `error`, where the protocol's clients look for it."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handler = super().get_route_handler()
@@ -64,7 +64,7 @@ async def server_live() -> Json:
 
 @router.get("/health/ready")
 def server_ready(session: ReadSession) -> Json:
-    """503 while the database, which holds the models, cannot be read."""
+    """Report whether the server is ready. The reply is a 503 while the database cannot be read."""
     session.execute(select(ModelVersion.id).limit(1))
     return {"ready": True}
 
@@ -86,8 +86,8 @@ async def model_ready(ref: ModelRef, request: Request) -> Json:
 
 @router.post("/models/{ref}/infer", openapi_extra={"requestBody": INFER_BODY})
 async def infer(ref: ModelRef, request: Request, header_length: HeaderLength = None) -> Response:
-    """POST /predict in tensors. Without `history.*` inputs, the history is read from the model's dataset."""
-    call = Inference(ref, header_length)
+    """Forecast as POST /predict does. Without `history.*` inputs, the history is read from the model's dataset."""
+    call = InferenceCall(ref, header_length)
     reply = await request.app.state.predict_service.predict(await request.body(), call.parse, call.render)
     return Response(reply, media_type="application/json")
 

@@ -1,4 +1,4 @@
-"""A request's tensors as a /predict body, and its reply as tensors. A tensor is one column: `history.load`."""
+"""Converting between tensors and the fields of /predict. Each tensor is one column, such as `history.load`."""
 
 import struct
 from typing import Any
@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
+from app.predict.rendering import to_json
 from app.predict.schemas import PredictRequest
-from app.predict.service import to_json
 from app.problems import invalid_request
 from kitecast.errors import InputError
-from kitecast.inference.columns import columns_of
 from kitecast.inference.contract import Contract
+from kitecast.inference.reply import columns_of
 from kitecast.text import quoted
 from kitecast.types import Json
 
-NUMBERS = {"FP64": "<f8", "FP32": "<f4", "INT64": "<i8", "INT32": "<i4"}
-LISTS = ("series", "thresholds", "accept_scale")
+NUMBER_TYPES = {"FP64": "<f8", "FP32": "<f4", "INT64": "<i8", "INT32": "<i4"}
+LIST_FIELDS = ("series", "thresholds", "accept_scale")
 """The fields of a /predict body that come as tensors, since a parameter cannot be a list."""
 TRANSPORT_PARAMETERS = ("binary_data_output", "content_type", "headers")
 
@@ -29,7 +29,7 @@ class Tensor(BaseModel):
     parameters: Json | None = None
 
 
-class Wanted(BaseModel):
+class RequestedOutput(BaseModel):
     name: str
 
 
@@ -38,11 +38,11 @@ class InferRequest(BaseModel):
     parameters: Json | None = Field(None, examples=[{"day": "tomorrow"}])
     """The other fields of a /predict body."""
     inputs: list[Tensor]
-    outputs: list[Wanted] | None = None
+    outputs: list[RequestedOutput] | None = None
 
 
-class Inference:
-    """One call. In the binary extension, JSON of `header_length` bytes is followed by the tensors' own."""
+class InferenceCall:
+    """Parses one call and renders its reply. A binary body has `header_length` bytes of JSON, and then the tensors."""
 
     def __init__(self, ref: str, header_length: int | None) -> None:
         self._ref, self._header_length = ref, header_length
@@ -66,15 +66,15 @@ class Inference:
                 cells = _decode(tensor.datatype, body[offset : offset + size]) if tensor.data is None else tensor.data
                 offset += size
             except (KeyError, TypeError, ValueError, struct.error):
-                detail = f"The bytes of {tensor.name!r:.80} cannot be read. Send BYTES in UTF-8, or {quoted(NUMBERS)}."
-                raise InputError("bad_tensor", detail) from None
+                remedy = f"Send BYTES in UTF-8, or {quoted(NUMBER_TYPES)}."
+                raise InputError("bad_tensor", f"The bytes of {tensor.name!r:.80} cannot be read. {remedy}") from None
             table, _, column = tensor.name.partition(".")
             if tensor.shape != [len(cells)]:
                 detail = f"{tensor.name!r:.80} has {len(cells)} values, so its shape must be [{len(cells)}]."
                 raise InputError("bad_tensor", detail)
             if table in ("history", "future") and column not in tables.setdefault(table, {}):
                 tables[table][column] = cells
-            elif tensor.name in LISTS and tensor.name not in fields:
+            elif tensor.name in LIST_FIELDS and tensor.name not in fields:
                 fields[tensor.name] = cells
             else:
                 detail = f"The input {tensor.name!r:.80} is unknown or repeated. The model's metadata lists them."
@@ -99,7 +99,7 @@ class Inference:
 
 
 def describe(contract: Contract) -> Json:
-    """The `inputs` and `outputs` of a model's metadata."""
+    """Return the `inputs` and `outputs` of a model's metadata."""
     keys = ["timestamp", *(["series"] if contract.series else [])]
     inputs = [
         _spec(f"{table}.{name}", "BYTES" if name in keys or name in contract.categories else "FP64")
@@ -120,7 +120,7 @@ def _output_type(name: str) -> str:
 
 def _decode(datatype: str, raw: bytes) -> list[Any]:
     if datatype != "BYTES":
-        return list(np.frombuffer(raw, NUMBERS[datatype]).tolist())
+        return list(np.frombuffer(raw, NUMBER_TYPES[datatype]).tolist())
     cells, offset = [], 0
     while offset < len(raw):
         (length,) = struct.unpack_from("<I", raw, offset)

@@ -1,4 +1,4 @@
-"""Loaded models, so that a forecast waits for neither the database nor onnxruntime's start."""
+"""A cache of loaded models, so that a forecast waits neither for the database nor for onnxruntime to start."""
 
 import asyncio
 import logging
@@ -14,81 +14,82 @@ from app.db import Database
 from app.models import service as models
 from app.models.changes import Changes
 from app.models.tables import ModelVersion
-from app.predict.tails import Stretch, TimeRange
+from app.predict.history import CachedHistory, TimeRange
 from kitecast.errors import InputError
 from kitecast.inference import Predictor
 from kitecast.inference.contract import Contract
 
 FRESH_S = 1.0
-"""How long a reference is trusted, and so how late a change by another process can show."""
+"""How long a resolved model reference is reused. A change by another process can show this much later."""
 PATIENCE_S = 0.5
-"""How long a loaded model waits for a database that does not answer."""
-# onnxruntime does not say what a session holds: the weights, packed copies of them, and working memory.
+"""How long a request for a loaded model waits for the database, before it uses the version that it last saw."""
+# onnxruntime does not report a session's memory, so these estimate its weights, their packed copies and its buffers.
 BYTES_PER_FILE_BYTE, BYTES_PER_SESSION = 3, 2 * 2**20
 RETRY_S = 30
 
 log = logging.getLogger(__name__)
 
 
-class Version(NamedTuple):
+class ServedVersion(NamedTuple):
     id: int
     name: str
     number: int
     dataset: str
     promotion_id: int | None
-    """By which it is in production, if it is."""
+    """The promotion that put this version in production, or None if it is not in production."""
 
 
 @dataclass
-class Loaded:
-    version: Version
+class LoadedModel:
+    version: ServedVersion
     contract: Contract
     predictor: Predictor | None
-    """None if the file cannot be loaded. That is tried again at `retry_at`."""
+    """None if the file cannot be loaded. Loading is then tried again at `retry_at`."""
     size: int
     retry_at: float = math.inf
-    stretch: Stretch | None = None
-    """Of its dataset, once a forecast has read that."""
-    reading: asyncio.Lock = field(default_factory=asyncio.Lock)
+    history: CachedHistory | None = None
+    """The recent rows of the model's dataset, once a forecast has read them."""
+    history_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     is_quick: bool = False
     """Whether its last forecast was short enough to run on the event loop."""
 
-    def current(self, dataset_version_id: int | None, span: TimeRange) -> Stretch | None:
-        known = self.stretch
+    def current_history(self, dataset_version_id: int | None, span: TimeRange) -> CachedHistory | None:
+        """Return the cached rows if they are of this version of the dataset and cover `span`."""
+        known = self.history
         return known if known and known.dataset_version_id == dataset_version_id and known.covers(span) else None
 
     @property
     def bytes(self) -> int:
-        return self.size + (self.stretch.tail.values.nbytes if self.stretch else 0)
+        return self.size + (self.history.recent.values.nbytes if self.history else 0)
 
 
 @dataclass(frozen=True)
-class Lookup:
-    """One question to the database, shared by the requests for a reference that is known to exist."""
+class VersionQuery:
+    """A database query that resolves a model reference. Requests share it once the reference is known to exist."""
 
-    answer: asyncio.Task[Version]
+    task: asyncio.Task[ServedVersion]
     started: float
     changes: int
-    previous: Version | None
+    previous: ServedVersion | None
 
     @property
-    def version(self) -> Version | None:
-        """The latest that is known."""
-        return self.answer.result() if self.answer.done() and not self.answer.exception() else self.previous
+    def version(self) -> ServedVersion | None:
+        """Return this query's result, or the previous one while it is pending or has failed."""
+        return self.task.result() if self.task.done() and not self.task.exception() else self.previous
 
 
 class ModelCache:
-    """For use on the event loop only. Over `capacity` bytes, the least recently used models are dropped."""
+    """Holds models up to `capacity` bytes, and drops the least recently used. Use it only on the event loop."""
 
     def __init__(self, database: Database, changes: Changes, capacity: int) -> None:
         self._database = database
         self._changes = changes
         self._capacity = capacity
-        self._lookups: dict[str, Lookup] = {}
-        self._loading: dict[Version, asyncio.Task[Loaded]] = {}
-        self.loaded: OrderedDict[Version, Loaded] = OrderedDict()
+        self._queries: dict[str, VersionQuery] = {}
+        self._loading: dict[ServedVersion, asyncio.Task[LoadedModel]] = {}
+        self.loaded: OrderedDict[ServedVersion, LoadedModel] = OrderedDict()
 
-    async def get(self, ref: str) -> Loaded:
+    async def get(self, ref: str) -> LoadedModel:
         version = await self._resolve(ref)
         if version in self.loaded and time.monotonic() < self.loaded[version].retry_at:
             self.loaded.move_to_end(version)
@@ -97,35 +98,35 @@ class ModelCache:
             self._loading[version] = asyncio.create_task(self._load(version))
         return await asyncio.shield(self._loading[version])
 
-    async def _resolve(self, ref: str) -> Version:
-        now, lookup = time.monotonic(), self._lookups.get(ref)
+    async def _resolve(self, ref: str) -> ServedVersion:
+        now, query = time.monotonic(), self._queries.get(ref)
         if (
-            not lookup
-            or not lookup.version  # A question that was put before the model's first version would find none.
-            or lookup.changes != self._changes.count
-            or (lookup.answer.done() and now > lookup.started + FRESH_S)
+            not query
+            or not query.version  # A query that began before the model's first version existed would find none.
+            or query.changes != self._changes.count
+            or (query.task.done() and now > query.started + FRESH_S)
         ):
-            previous = lookup.version if lookup else None
-            answer = asyncio.create_task(self._look_up(ref, previous))
-            lookup = self._lookups[ref] = Lookup(answer, now, self._changes.count, previous)
-        if lookup.answer.done():
-            return lookup.answer.result()
-        if lookup.previous and lookup.previous in self.loaded:
-            await asyncio.wait([lookup.answer], timeout=max(lookup.started + PATIENCE_S - now, 0))
-            if not lookup.answer.done():
-                return lookup.previous
-        return await asyncio.shield(lookup.answer)
+            previous = query.version if query else None
+            task = asyncio.create_task(self._query_version(ref, previous))
+            query = self._queries[ref] = VersionQuery(task, now, self._changes.count, previous)
+        if query.task.done():
+            return query.task.result()
+        if query.previous and query.previous in self.loaded:
+            await asyncio.wait([query.task], timeout=max(query.started + PATIENCE_S - now, 0))
+            if not query.task.done():
+                return query.previous
+        return await asyncio.shield(query.task)
 
-    async def _look_up(self, ref: str, previous: Version | None) -> Version:
+    async def _query_version(self, ref: str, previous: ServedVersion | None) -> ServedVersion:
         try:
             return await asyncio.to_thread(read_version, self._database, ref)
         except Exception as error:
             if previous and isinstance(error, DBAPIError):
                 return previous
-            self._lookups.pop(ref, None)
+            self._queries.pop(ref, None)
             raise
 
-    async def _load(self, version: Version) -> Loaded:
+    async def _load(self, version: ServedVersion) -> LoadedModel:
         try:
             loaded = self.loaded[version] = await asyncio.to_thread(read_model, self._database, version)
         finally:
@@ -136,13 +137,13 @@ class ModelCache:
         return loaded
 
 
-def read_version(database: Database, ref: str) -> Version:
+def read_version(database: Database, ref: str) -> ServedVersion:
     with database.read() as session:
         row = models.resolve(session, ref)
-        return Version(row.id, row.name, row.number, row.dataset, models.serving_since(session, row))
+        return ServedVersion(row.id, row.name, row.number, row.dataset, models.serving_since(session, row))
 
 
-def read_model(database: Database, version: Version) -> Loaded:
+def read_model(database: Database, version: ServedVersion) -> LoadedModel:
     with database.read() as session:
         onnx = models.onnx_bytes(session, version.id)
         try:
@@ -150,5 +151,5 @@ def read_model(database: Database, version: Version) -> Loaded:
         except InputError as error:
             log.error("%s@%d cannot be loaded: %s", version.name, version.number, error)
             contract = Contract.model_validate(session.get_one(ModelVersion, version.id).contract)
-            return Loaded(version, contract, None, BYTES_PER_SESSION, retry_at=time.monotonic() + RETRY_S)
-    return Loaded(version, predictor.contract, predictor, BYTES_PER_FILE_BYTE * len(onnx) + BYTES_PER_SESSION)
+            return LoadedModel(version, contract, None, BYTES_PER_SESSION, retry_at=time.monotonic() + RETRY_S)
+    return LoadedModel(version, predictor.contract, predictor, BYTES_PER_FILE_BYTE * len(onnx) + BYTES_PER_SESSION)

@@ -1,51 +1,71 @@
+"""POST /predict. It is a plain ASGI route, because FastAPI's handling of a request would add a tenth to its overhead.
+
+`app.openapi` describes it for /docs.
+"""
+
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from io import BytesIO
 
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import APIRouter, FastAPI
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from app.live.archive import Archive
 from app.predict.cache import ModelCache
-from app.predict.schemas import PredictReply, PredictRequest
-from app.predict.service import PredictService, from_json, to_json
-from app.predict.table import to_csv
+from app.predict.rendering import CSV, JSON, to_csv, to_json
+from app.predict.schemas import PredictRequest
+from app.predict.service import PredictService
+from kitecast.series.body import parse_request
 
-JSON, CSV = "application/json", "text/csv"
-# Declared for the docs alone: FastAPI's own parsing of the body would take longer than the forecast.
-BODY = {"required": True, "content": {JSON: {"schema": PredictRequest.model_json_schema()}}}
+PATH = "/predict"
+
+
+class PredictEndpoint:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if (body := await _read_body(receive)) is None:
+            return
+        accept = next((value for name, value in scope["headers"] if name == b"accept"), b"").decode("latin-1")
+        render, media_type = (to_csv, f"{CSV}; charset=utf-8") if CSV in accept.lower() else (to_json, JSON)
+        reply = await scope["app"].state.predict_service.predict(body, _parse, render)
+        headers = [(b"content-length", b"%d" % len(reply)), (b"content-type", media_type.encode())]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        await send({"type": "http.response.body", "body": reply})
+
+
+class _LabelledRoute(Route):
+    """Records itself in the request's scope, as FastAPI's own routes do. The metrics take their label from there."""
+
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["route"] = self
+        await super().handle(scope, receive, send)
+
+
+def add_predict(app: FastAPI) -> None:
+    """Add the route ahead of all others, since routes are tried in order, and start its service with the app."""
+    app.router.routes.insert(0, _LabelledRoute(PATH, PredictEndpoint(), methods=["POST"], name="predict"))
+    app.include_router(APIRouter(lifespan=_lifespan))
 
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    capacity = app.state.settings.model_cache_mb * 2**20
     database = app.state.database
     archive = app.state.archive = Archive(database)
-    app.state.predict_service = PredictService(
-        ModelCache(database, app.state.model_changes, capacity), database, archive
-    )
+    cache = ModelCache(database, app.state.model_changes, app.state.settings.model_cache_mb * 2**20)
+    app.state.predict_service = PredictService(cache, database, archive)
     yield
-    app.state.predict_service.close()
     archive.close()
 
 
-router = APIRouter(tags=["predict"], lifespan=_lifespan)
+def _parse(body: bytes) -> PredictRequest:
+    return PredictRequest.read(parse_request(body))
 
 
-@router.post(
-    "/predict",
-    response_model=PredictReply,
-    responses={200: {"content": {CSV: {}}}},
-    openapi_extra={"requestBody": BODY},
-)
-async def predict(request: Request) -> Response:
-    """Forecast from the latest readings. The model's `contract` says which columns and how many steps to send.
-
-    Without `history`, they are read from the model's dataset. `Accept: text/csv` gives the reply as a table.
-    """
-    reply, media_type = await answer(request.app, await request.body(), request.headers.get("accept", ""))
-    return Response(reply, media_type=media_type)
-
-
-async def answer(app: FastAPI, body: bytes, accept: str) -> tuple[bytes, str]:
-    """The reply and its media type."""
-    render, media_type = (to_csv, f"{CSV}; charset=utf-8") if CSV in accept.lower() else (to_json, JSON)
-    return await app.state.predict_service.predict(body, from_json, render), media_type
+async def _read_body(receive: Receive) -> bytes | None:
+    """Return the body, or None if the caller has left. Parts are dropped as they come, so it is held only once."""
+    body = BytesIO()
+    while (message := await receive())["type"] == "http.request":
+        body.write(message.get("body", b""))
+        if not message.get("more_body"):
+            return body.getvalue()
+    return None

@@ -9,7 +9,7 @@ from kitecast.live.health import Cause
 
 class PredictRequest(Request):
     model: Ref
-    """`name`, which means its production version, `name@3` or `name@alias`."""
+    """The model, as `name@3`, `name@alias`, or `name` alone for its production version."""
 
 
 class Total(BaseModel):
@@ -25,7 +25,7 @@ class Reason(BaseModel):
 
 
 class PredictReply(BaseModel):
-    """A table with a row for each step, and for a model of many series, for each series and step."""
+    """A table with a row for each step. A model of many series gives a row for each series and step."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 
@@ -33,22 +33,22 @@ class PredictReply(BaseModel):
     version: int
     timestamp: list[str]
     series: list[str] | None = None
-    """Only from a model of many series."""
+    """The series of each row. Only a model of many series gives this."""
     forecast: list[float]
     quantiles: dict[str, list[float]]
-    """By level."""
+    """The forecast of each quantile level."""
     total: Total | None = None
     exceedance: dict[str, list[float]] | None = None
-    """By threshold, the probability that the target is above it. Only when the request has `thresholds`."""
+    """For each of the request's `thresholds`, the probability that the target is above it."""
     degraded: bool
-    """Whether the forecast rests on materially missing input."""
+    """Whether so much of the input was missing that the forecast is less reliable."""
     degraded_series: list[str] | None = None
     warnings: list[str]
 
     degraded_reasons: list[Reason] | None = None
-    """This and the next fields come with a forecast from stored history."""
+    """Why the forecast is degraded. Only a forecast from stored history has this field and the following ones."""
     fallback: Literal["model", "naive"] | None = None
-    """What made a degraded forecast: the model with the inputs that are left, or for some series, the naive rule."""
+    """What produced a degraded forecast: the model from the remaining inputs, or the naive forecast for some series."""
     issued_at: str | None = None
     last_reading: str | None = None
     dataset_version: int | None = None

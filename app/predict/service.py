@@ -1,3 +1,5 @@
+"""Answering a forecast request, from the history that it brings or from the model's dataset."""
+
 import asyncio
 import time
 from collections.abc import Callable
@@ -8,18 +10,19 @@ from starlette.concurrency import run_in_threadpool
 
 from app.db import Database
 from app.live import archive
-from app.predict.cache import Loaded, ModelCache, read_model, read_version
+from app.predict.cache import LoadedModel, ModelCache, read_model, read_version
+from app.predict.history import CachedHistory, TimeRange, latest_version_id, read_history, readings_end
+from app.predict.rendering import to_json
 from app.predict.schemas import PredictRequest
-from app.predict.tails import LatestVersions, Stretch, TimeRange, read_stretch, read_until
 from kitecast.errors import InputError, NoForecastError
 from kitecast.inference import Predictor
 from kitecast.inference.request import END
 from kitecast.live.issuing import issue
 from kitecast.live.timing import end_time, issue_time, needed_span
-from kitecast.series.body import read_body
 from kitecast.types import Json
 
-# Handing work to a thread costs a good part of a usual forecast, so only what would hold up other requests goes there.
+# Handing work to a thread costs a good part of a usual forecast. So a request runs on the event loop, unless its body
+# or its model's last run time is over these limits and would hold up other requests.
 SMALL_BODY_BYTES, QUICK_S = 2**18, 0.005
 
 Result = TypeVar("Result")
@@ -28,28 +31,24 @@ Result = TypeVar("Result")
 class PredictService:
     def __init__(self, cache: ModelCache, database: Database, forecasts: archive.Archive) -> None:
         self.cache, self._database, self._archive = cache, database, forecasts
-        self._latest = LatestVersions(database)
-        # Parsed JSON takes several times its size, and the interpreter parses one body at a time anyway.
-        self._large_turn = asyncio.Lock()
-
-    def close(self) -> None:
-        self._latest.close()
+        # Large bodies take turns: parsed JSON needs several times its size, and only one thread can parse at a time.
+        self._large_body_lock = asyncio.Lock()
 
     async def predict(
         self, body: bytes, parse: Callable[[bytes], PredictRequest], render: Callable[[Json], bytes]
     ) -> bytes:
-        """From the request's body to the reply's."""
+        """Return the body of the reply. `parse` and `render` convert from and to the protocol of the caller."""
         try:
             if len(body) > SMALL_BODY_BYTES:
-                async with self._large_turn:
+                async with self._large_body_lock:
                     return await self._answer(await run_in_threadpool(parse, body), render, is_large=True)
             return await self._answer(parse(body), render, is_large=False)
-        except RecursionError:  # JSON may nest deeper than an error's message can quote.
+        except RecursionError:  # JSON may be nested too deeply to parse, or to quote in an error.
             raise InputError("invalid_request", "The body is nested too deeply. Send flat lists of values.") from None
 
     async def _answer(self, request: PredictRequest, render: Callable[[Json], bytes], *, is_large: bool) -> bytes:
         model = await self.cache.get(request.model)
-        # A request for a few series says little about how long one for all of them takes.
+        # With many series, a quick last forecast may have been for a few, and says little about this one.
         is_large |= len(model.contract.series) > 1
         if request.history is None:
             return await self._answer_from_store(model, request, render, is_large=is_large)
@@ -57,83 +56,84 @@ class PredictService:
         return await _run(model, lambda: render(_heading(model) | predictor.answer(request)), is_large=is_large)
 
     async def _answer_from_store(
-        self, model: Loaded, request: PredictRequest, render: Callable[[Json], bytes], *, is_large: bool
+        self, model: LoadedModel, request: PredictRequest, render: Callable[[Json], bytes], *, is_large: bool
     ) -> bytes:
         if request.issued_at == END:
             moment = await run_in_threadpool(self._end_time, model, request)
         else:
             moment = issue_time(model.contract, request)
-        span, latest = needed_span(model.contract, request, moment), await self._latest.of(model.version.dataset)
-        stretch = model.current(latest, span) or await self._read_stretch(model, latest, span)
+        span = needed_span(model.contract, request, moment)
+        latest = await self._latest_version_id(model.version.dataset)
+        history = model.current_history(latest, span) or await self._read_history(model, latest, span)
         issued = await _run(
-            model, lambda: issue(model.contract, model.predictor, stretch.tail, request, moment), is_large=is_large
+            model, lambda: issue(model.contract, model.predictor, history.recent, request, moment), is_large=is_large
         )
-        reply = _heading(model, stretch) | issued.reply
+        reply = _heading(model, history) | issued.reply
         body = await run_in_threadpool(render, reply) if is_large else render(reply)
         if archive.belongs(request, issued):
-            # Once the reply is on its way, and before any other request is read.
-            asyncio.get_running_loop().call_soon(self._archive.add, _provenance(model, stretch), issued)
+            # This runs after the reply has been sent, and before any other request is read.
+            asyncio.get_running_loop().call_soon(self._archive.add, _provenance(model, history), issued)
         return body
 
-    def _end_time(self, model: Loaded, request: PredictRequest) -> int:
+    async def _latest_version_id(self, dataset: str) -> int | None:
+        # A reader of SQLite waits for no lock and no network, and is done sooner than a thread could take over.
+        if self._database.engine.dialect.name == "sqlite":
+            return latest_version_id(self._database, dataset)
+        return await asyncio.to_thread(latest_version_id, self._database, dataset)
+
+    def _end_time(self, model: LoadedModel, request: PredictRequest) -> int:
         with self._database.read() as session:
-            until = read_until(session, model.version.dataset, model.contract, request.series)
+            until = readings_end(session, model.version.dataset, model.contract, request.series)
         return end_time(model.contract, request, until)
 
-    async def _read_stretch(self, model: Loaded, latest: int | None, span: TimeRange) -> Stretch:
-        def read() -> Stretch:
+    async def _read_history(self, model: LoadedModel, latest: int | None, span: TimeRange) -> CachedHistory:
+        def read() -> CachedHistory:
             with self._database.read() as session:
                 version = model.version
-                return read_stretch(session, version.id, version.dataset, model.contract, span, model.stretch)
+                return read_history(session, version.id, version.dataset, model.contract, span, model.history)
 
-        async with model.reading:
-            stretch = model.stretch = model.current(latest, span) or await run_in_threadpool(read)
-        return stretch
+        async with model.history_lock:
+            history = model.history = model.current_history(latest, span) or await run_in_threadpool(read)
+        return history
 
 
 def issue_forecast(database: Database, request: PredictRequest) -> Json:
-    """The reply to a request without `history`, as plain JSON, archived before it returns. For work off the loop."""
+    """Forecast from stored history, archive the forecast and return the reply. Do not call this on the event loop."""
     model = read_model(database, version := read_version(database, request.model))
     moment = issue_time(model.contract, request)
     with database.read() as session:
         span = needed_span(model.contract, request, moment)
-        stretch = read_stretch(session, version.id, version.dataset, model.contract, span)
-    issued = issue(model.contract, model.predictor, stretch.tail, request, moment)
+        history = read_history(session, version.id, version.dataset, model.contract, span)
+    issued = issue(model.contract, model.predictor, history.recent, request, moment)
     if archive.belongs(request, issued):
         with database.write() as session:
-            archive.store(session, [archive.row_of(_provenance(model, stretch), issued)])
-    reply: Json = orjson.loads(to_json(_heading(model, stretch) | issued.reply))
+            archive.store(session, [archive.row_of(_provenance(model, history), issued)])
+    reply: Json = orjson.loads(to_json(_heading(model, history) | issued.reply))
     return reply
 
 
-def loaded_predictor(model: Loaded) -> Predictor:
+def loaded_predictor(model: LoadedModel) -> Predictor:
     if model.predictor is None:
         raise NoForecastError("model_failed", "The model's file cannot be loaded. Roll back, or train it again.")
     return model.predictor
 
 
-def from_json(body: bytes) -> PredictRequest:
-    return PredictRequest.read(read_body(body))
-
-
-def to_json(reply: Json) -> bytes:
-    return orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)
-
-
-def _heading(model: Loaded, stretch: Stretch | None = None) -> Json:
+def _heading(model: LoadedModel, history: CachedHistory | None = None) -> Json:
     heading = {"model": model.version.name, "version": model.version.number}
-    return heading | {"dataset_version": stretch.number} if stretch else heading
+    return heading | {"dataset_version": history.version_number} if history else heading
 
 
-def _provenance(model: Loaded, stretch: Stretch) -> archive.Provenance:
-    return archive.Provenance(model.version.id, model.version.promotion_id, stretch.dataset_version_id)
+def _provenance(model: LoadedModel, history: CachedHistory) -> archive.Provenance:
+    return archive.Provenance(model.version.id, model.version.promotion_id, history.dataset_version_id)
 
 
-async def _run(model: Loaded, work: Callable[[], Result], *, is_large: bool) -> Result:
+async def _run(model: LoadedModel, work: Callable[[], Result], *, is_large: bool) -> Result:
+    """Run `work` on the event loop if it should be quick, and otherwise in a thread."""
+
     def timed() -> Result:
-        started = time.thread_time()
+        started = time.perf_counter()
         result = work()
-        model.is_quick = time.thread_time() - started < QUICK_S
+        model.is_quick = time.perf_counter() - started < QUICK_S
         return result
 
     return timed() if model.is_quick and not is_large else await run_in_threadpool(timed)

@@ -4,6 +4,7 @@ import numpy as np
 from fastapi import APIRouter, Body
 
 from app.runoff.schemas import EXAMPLE, RunoffReply, RunoffRequest
+from app.table_route import TableRoute
 from kitecast.domains.runoff import persistence, score_lead
 from kitecast.domains.tables import MOST_ROWS, check_range, on_every_step
 from kitecast.errors import InputError, TooLargeError
@@ -13,12 +14,12 @@ from kitecast.types import Floats
 
 MISSING_CODES = [code for code in (*sentinels.USUAL, *sentinels.OCCASIONAL) if code < 0]
 
-router = APIRouter(prefix="/runoff", tags=["runoff"])
+router = APIRouter(prefix="/runoff", tags=["runoff"], route_class=TableRoute)
 
 
 @router.post("/scores")
 def score_runoff(request: Annotated[RunoffRequest, Body(examples=[EXAMPLE])]) -> RunoffReply:
-    """NSE, KGE, peak size and timing, and skill over persistence, for forecasts from any source."""
+    """Score flow forecasts from any source by NSE, KGE, peak size and timing, and skill over persistence."""
     # Only the spacing matters, so stamps with offsets are compared in UTC and dates as they are written.
     step = Step.parse(request.step)
     grid = Grid(step, None if step.is_dated else "UTC")
@@ -42,7 +43,7 @@ def score_runoff(request: Annotated[RunoffRequest, Body(examples=[EXAMPLE])]) ->
 
 
 def _forecast(request: RunoffRequest, lead: int) -> Floats:
-    """It may dip under 0, as a linear model does, so only a code is refused."""
+    """Return one lead's forecast. A model may forecast below 0, so only missing-value codes are refused."""
     name = f"forecasts.{lead}"
     values = request.column(name, request.forecasts[lead])
     if (codes := values[np.isin(values, MISSING_CODES)]).size:

@@ -3,7 +3,7 @@ from typing import Annotated
 from pydantic import Field
 
 from kitecast.domains.runoff import PEAK_WINDOW, FlowScores
-from kitecast.domains.tables import Column, Timed
+from kitecast.domains.tables import NumberColumn, TimestampedTable
 from kitecast.series.options import Duration
 from kitecast.types import Record
 
@@ -17,13 +17,13 @@ EXAMPLE = {
 }
 
 
-class RunoffRequest(Timed):
-    observed: Column
-    forecasts: dict[Annotated[int, Field(ge=1, le=10_000)], Column] = Field(min_length=1, max_length=100)
-    """By lead, in steps. Each value stands at the time that it is for, not the time when it was made."""
+class RunoffRequest(TimestampedTable):
+    observed: NumberColumn
+    forecasts: dict[Annotated[int, Field(ge=1, le=10_000)], NumberColumn] = Field(min_length=1, max_length=100)
+    """The forecasts for each lead time in steps. A value is in the row of the time that it forecasts."""
     step: Duration = "P1D"
     peak_window: int = Field(PEAK_WINDOW, ge=1, le=100)
-    """The steps on either side of an observed peak in which the forecast's is sought."""
+    """How many steps before and after an observed peak are searched for the forecast's peak."""
 
 
 class RunoffReply(Record):

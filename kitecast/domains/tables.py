@@ -1,7 +1,7 @@
-"""Series as they travel in JSON: columns beside `timestamp`, with null for a missing value."""
+"""The tables of the calculators' requests: JSON columns beside `timestamp`, with null for a missing value."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated
 
 import numpy as np
@@ -9,23 +9,24 @@ from pydantic import ConfigDict, Field
 
 from kitecast.errors import InputError
 from kitecast.series.grid import DAY_S, EARLIEST, LATEST, YEARS, Grid, Step
+from kitecast.series.table import MOST_STEPS, check_length
 from kitecast.text import quoted
 from kitecast.types import Floats, Ints, Mask, Record, Times
 
 DAILY = Grid(Step(DAY_S))
 MONTHLY = Grid(Step(months=1))
-MOST_ROWS = 200_000
+MOST_ROWS = MOST_STEPS
 
 Number = Annotated[float, Field(ge=-1e12, le=1e12)]
-Column = Annotated[list[Number | None], Field(max_length=MOST_ROWS)]
+NumberColumn = Annotated[list[Number | None], Field(max_length=MOST_ROWS)]
 Label = Annotated[str, Field(min_length=1, max_length=80)]
 
 
-class Timed(Record):
+class TimestampedTable(Record):
     timestamp: list[str] = Field(min_length=1, max_length=MOST_ROWS)
 
     def times(self, grid: Grid, *, gaps: bool = True) -> Times:
-        """In order, and on the grid."""
+        """Return the timestamps as times. They must rise and lie on the grid, and skip steps only if `gaps`."""
         times = grid.parse(self.timestamp)
         self._refuse((times < EARLIEST) | (times >= LATEST), f"is not between {YEARS[0]} and {YEARS[-1]}")
         if grid.step.is_dated:
@@ -39,31 +40,28 @@ class Timed(Record):
             self._refuse(advance > 1, f"does not follow the one before by {grid.step}. Send every row")
         return times
 
-    def column(self, name: str, values: Iterable[float | None]) -> Floats:
-        column = np.array(values, float)
-        if len(column) != len(self.timestamp):
-            raise InputError(
-                "ragged_table", f"Column {name!r:.80} has {len(column)} values for {len(self.timestamp)} timestamps."
-            )
-        return column
+    def column(self, name: str, values: Sequence[float | None]) -> Floats:
+        """Return a column as an array with NaN for null. It must have one value for each timestamp."""
+        check_length(f"Column {name!r:.80}", len(values), len(self.timestamp))
+        return np.array(values, float)
 
     def _refuse(self, wrong: Mask, reason: str) -> None:
         if wrong.any():
             raise InputError("bad_timestamp", f"timestamp {self.timestamp[wrong.argmax()]!r:.60} {reason}.")
 
 
-class Table(Timed):
-    """`timestamp`, and numeric columns under any names."""
+class NumberTable(TimestampedTable):
+    """A table with `timestamp` and any number of numeric columns."""
 
     model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, Column] = Field(init=False)
+    __pydantic_extra__: dict[str, NumberColumn] = Field(init=False)
 
     def columns(self) -> dict[str, Floats]:
         return {name: self.column(name, values) for name, values in self.__pydantic_extra__.items()}
 
 
-class Forecast(Timed):
-    """A reply of /predict, as it is. Only `timestamp` and `forecast` are required."""
+class ForecastTable(TimestampedTable):
+    """A reply of /predict, which can be passed on unchanged. Only `timestamp` and `forecast` are required."""
 
     model_config = ConfigDict(extra="ignore")
     forecast: list[Number] = Field(max_length=MOST_ROWS)
@@ -71,7 +69,7 @@ class Forecast(Timed):
     degraded: bool = False
 
     def at(self, quantile: str | None) -> Floats:
-        """One of the quantiles, or the forecast itself."""
+        """Return the values of one quantile, or the point forecast if `quantile` is None."""
         if quantile is None:
             return self.column("forecast", self.forecast)
         if quantile not in self.quantiles:
@@ -90,14 +88,14 @@ def are_month_starts(times: Times) -> bool:
 
 
 def on_every_step(values: Floats, positions: Ints) -> Floats:
-    """With NaN at the steps between the rising `positions`."""
+    """Return the values on consecutive steps, with NaN at the steps that the rising `positions` skip."""
     series = np.full(positions[-1] - positions[0] + 1 if len(positions) else 0, np.nan)
     series[positions - positions[:1]] = values
     return series
 
 
 def check_range(name: str, values: Floats, low: float, high: float, unit: str) -> None:
-    """Missing values pass."""
+    """Refuse a value that lies outside the bounds. Missing values are allowed."""
     outside = (values < low) | (values > high)
     if outside.any():
         raise InputError(

@@ -9,7 +9,7 @@ __all__ = ["Predictor"]
 
 
 def __getattr__(name: str) -> "type[Predictor]":
-    """Whoever needs only the contract does not pay for importing onnxruntime."""
+    """Import `Predictor` on first use, so that code that needs only the contract does not load onnxruntime."""
     if name != "Predictor":
         raise AttributeError(name)
     from kitecast.inference.predictor import Predictor

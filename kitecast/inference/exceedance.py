@@ -12,10 +12,10 @@ FEWEST_LEVELS = 3
 
 
 def exceedance(quantiles: Floats, levels: Sequence[float], threshold: float) -> Floats:
-    """One for each row of `quantiles` [step, level].
+    """Return the probability of exceeding `threshold` for each row of `quantiles`, which is [step, level].
 
-    The log-odds are linear between neighbouring quantiles and go on straight beyond the outermost. That is exact at
-    each quantile, never rises with the threshold, and has exponential tails: more cautious than normal ones.
+    The log-odds are interpolated linearly between quantiles, and extrapolated beyond the outermost. The result is exact
+    at each quantile and never rises with the threshold. Its tails are exponential, so heavier than normal tails.
     """
     if len(levels) < FEWEST_LEVELS:
         raise InputError(
@@ -24,7 +24,7 @@ def exceedance(quantiles: Floats, levels: Sequence[float], threshold: float) -> 
             "Train it with more, such as 0.05, 0.25, 0.5, 0.75 and 0.95.",
         )
     odds = np.log(levels) - np.log1p(np.negative(levels))
-    # In the quantiles' own precision, so that a threshold copied from a reply is that quantile.
+    # The threshold is rounded to the quantiles' precision, so that one copied from a reply equals that quantile.
     with np.errstate(over="ignore"):
         threshold = float(quantiles.dtype.type(threshold))
         upper = (quantiles <= threshold).sum(axis=1).clip(1, len(levels) - 1)

@@ -1,4 +1,4 @@
-"""A forecast as POST /predict gives it."""
+"""Building the reply of POST /predict from a model's outputs."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,7 +20,7 @@ class Outputs(NamedTuple):
 
 
 def make_reply(window: Window, outputs: Outputs, thresholds: Sequence[float], *, total: bool = True) -> Json:
-    """`outputs` holds the last steps of the window's horizon, or all of them."""
+    """Return the reply's fields. If `outputs` is shorter than the window's horizon, it holds the last steps."""
     contract, (forecast, quantiles, degraded) = window.contract, outputs
     count, steps = forecast.shape[1], quantiles.reshape(forecast.size, -1)
 
@@ -44,3 +44,12 @@ def make_reply(window: Window, outputs: Outputs, thresholds: Sequence[float], *,
     if thresholds:
         reply["exceedance"] = {str(one): exceedance(steps, contract.quantiles, one) for one in thresholds}
     return reply
+
+
+def columns_of(reply: Json) -> Json:
+    """Return a reply as the columns of one table, with a row for each series and step."""
+    columns: Json = {name: reply[name] for name in ("timestamp", "series", "forecast") if name in reply}
+    columns |= {f"q{level}": values for level, values in reply["quantiles"].items()}
+    columns |= {f"exceeds_{threshold}": values for threshold, values in reply.get("exceedance", {}).items()}
+    degraded = np.full(len(reply["timestamp"]), reply["degraded"])
+    return columns | {"degraded": np.isin(reply["series"], reply["degraded_series"]) if "series" in reply else degraded}

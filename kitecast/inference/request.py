@@ -1,4 +1,4 @@
-"""What a forecast is asked with. The tables are checked apart, a column at a time."""
+"""The fields of a forecast request. `kitecast.inference.window` checks the tables in it."""
 
 from typing import Annotated, Any, Self
 
@@ -9,7 +9,7 @@ from kitecast.text import quoted
 from kitecast.types import Record
 
 END = "end"
-WITHOUT_HISTORY = frozenset({"day", "issued_at", "series", "fallback", "max_staleness", "archive"})
+STORED_HISTORY_FIELDS = frozenset({"day", "issued_at", "series", "fallback", "max_staleness", "archive"})
 Threshold = Annotated[int, Field(gt=-(2**63), lt=2**63)] | Annotated[float, Field(allow_inf_nan=False)]
 
 
@@ -17,38 +17,38 @@ class Request(Record):
     model_config = ConfigDict(strict=True)
 
     model: str | None = None
-    """Ignored by a model file that is run on its own."""
+    """A model file that is run on its own ignores this field."""
     history: dict[str, Any] | None = None
     """The contract's `history_columns` and `timestamp`, each a list of at least `lookback` values; null is a missing
-    value. Or by position: `{"columns": [...], "data": [[...]]}`. A model of many series also takes `series`.
-    Left out, it is read from the model's dataset."""
+    value. A model of many series also takes `series`. The table may also be sent by position, as
+    `{"columns": [...], "data": [[...]]}`. If this field is left out, the history is read from the model's dataset."""
     future: dict[str, Any] | None = None
-    """The contract's `future_columns` and `timestamp`, from the step after `history`. Left out if there are none.
-    Without `history`, any of them, to override what is stored."""
+    """The contract's `future_columns` and `timestamp`, from the step after `history`. Leave it out if the model has no
+    future columns. With stored history, send any of these columns to override their stored values."""
     horizon: int | None = Field(None, ge=1)
-    """Steps to forecast. By default as many as `future` covers, or else the contract's `horizon`."""
+    """The number of steps to forecast. The default is as many as `future` covers, or else the contract's `horizon`."""
     thresholds: list[Threshold] = Field(default_factory=list, max_length=20, json_schema_extra={"default": []})
     """Values of the target. The reply gives the probability that each is exceeded, at each step."""
     accept_scale: list[str] = Field(default_factory=list, max_length=200, json_schema_extra={"default": []})
-    """Columns whose scale is meant, however far it is from training."""
+    """Columns to accept even if their scale is far from that of the training data."""
 
     day: str | None = None
     """`tomorrow` or a date: forecast all of that local day. A model with a `gate` forecasts tomorrow by default."""
     issued_at: str | None = None
-    """ISO 8601. Forecast as of then, from no reading that was due and no weather issued later. By default now.
-    `end` is as of the dataset's last reading, with whatever weather is stored."""
+    """Forecast as of this ISO 8601 time, using only the readings and weather forecasts that were known by then. The
+    default is now. `end` forecasts from the dataset's last reading, with whatever weather is stored."""
     series: list[str] | None = Field(None, min_length=1)
-    """By default all that the model knows."""
+    """The series to forecast. The default is all that the model knows."""
     fallback: bool = True
     """False asks for a 503 in place of a degraded forecast."""
     max_staleness: str | None = None
-    """A duration. An older last reading is a 503. By default P7D, or three steps if that is longer."""
+    """How old the last reading may be before the reply is a 503. The default is P7D, or three steps if longer."""
     archive: bool = True
     """False keeps the forecast out of the archive and the live scores."""
 
     @property
     def is_replay(self) -> bool:
-        """Whether only what was known at `issued_at` may be read."""
+        """Return whether the forecast may use only what was known at `issued_at`."""
         return self.issued_at not in (None, END)
 
     @classmethod
@@ -56,7 +56,7 @@ class Request(Record):
         try:
             return cls.model_validate(request)
         except ValidationError as error:
-            # A misspelt field is also a missing one, and the misspelling says more.
+            # A misspelt field also counts as missing. Report the misspelling, which is the more useful error.
             fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
             field = fault["loc"][0] if fault["loc"] else "request"
             value = "" if fault["type"] in ("missing", "extra_forbidden") else f", not {fault['input']!r:.60}"

@@ -1,41 +1,41 @@
-"""The stamps of a request, checked against the model's grid.
+"""Checking a request's timestamps against the model's grid.
 
-Reading a stamp costs far more than comparing it. So only the last one is read, the others are compared with a cached
-rendering of what they should be, and all are read only when that fails.
+Parsing a timestamp costs far more than comparing it. So only the last one is parsed, and the others are compared with
+the cached text that they should have. All of them are parsed only when that comparison fails.
 """
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from kitecast.errors import InputError
 from kitecast.inference.contract import Contract
-from kitecast.series.body import Cells, Column
 from kitecast.series.grid import DAY_S, Grid
 from kitecast.series.timeline import month_of, month_start, read_time, step_number, step_time, step_times
 from kitecast.types import Times
 
-BLOCK = 512
+BLOCK_STEPS = 512
 UTC_ENDINGS = ("Z", "+00:00", ".000Z")
 
 
-def history_end(contract: Contract, stamps: Cells, where: str) -> int:
-    """The last time of a history, whose stamps must be consecutive steps. `where` names it in errors."""
+def history_end(contract: Contract, stamps: list[Any], where: str) -> int:
+    """Return the last time of a history, whose timestamps must be consecutive steps. Errors call it `where`."""
     grid, last = contract.grid, stamps[-1]
     end = read_time(grid, last, where)
-    if not _is_rendering(grid, end, 1 - len(stamps), stamps):
-        times = grid.parse(list(stamps))
+    if not _are_as_expected(grid, end, 1 - len(stamps), stamps):
+        times = grid.parse(stamps)
         _check_steps(grid, times, stamps, where)
         end = int(times[-1].astype(int))
     _check_phase(contract, end, last, where)
     return end
 
 
-def check_follows(grid: Grid, end: int, history: Cells, stamps: Cells, where: str) -> None:
-    """That `stamps` are the consecutive steps after those of `history`, which ends at `end`."""
-    if _is_rendering(grid, end, 1, stamps):
+def check_follows(grid: Grid, end: int, history: list[Any], stamps: list[Any], where: str) -> None:
+    """Refuse `stamps` unless they are the consecutive steps after `history`, which ends at the time `end`."""
+    if _are_as_expected(grid, end, 1, stamps):
         return
-    # Read together, since an hour that the clocks repeat may begin in one and end in the other.
+    # Both are parsed together, because the hour that a clock change repeats may span the two tables.
     times = grid.parse([*history, *stamps])[len(history) :]
     if times[0] != step_times(grid, end, 1, 1)[0]:
         last, first = render(grid, end, 0, 2)
@@ -47,9 +47,12 @@ def check_follows(grid: Grid, end: int, history: Cells, stamps: Cells, where: st
 
 
 def render(grid: Grid, time: int, skip: int, count: int, ending: str | None = None) -> list[str]:
-    """`count` stamps from `skip` steps after `time`: as replies give them, or with one fixed `ending`."""
+    """Return `count` timestamps that start `skip` steps after `time`.
+
+    They are written as in replies, unless `ending` is given: an empty one gives local time, and any other gives UTC.
+    """
     number, phase = step_number(grid, time)
-    first, offset = divmod(number + skip, BLOCK)
+    first, offset = divmod(number + skip, BLOCK_STEPS)
     stamps = _block(grid, phase, first, ending)[offset : offset + count]
     while len(stamps) < count:
         first += 1
@@ -59,22 +62,21 @@ def render(grid: Grid, time: int, skip: int, count: int, ending: str | None = No
 
 @lru_cache(maxsize=256)
 def _block(grid: Grid, phase: int, block: int, ending: str | None) -> list[str]:
-    times = step_times(grid, step_time(grid, block * BLOCK, phase), BLOCK)
+    times = step_times(grid, step_time(grid, block * BLOCK_STEPS, phase), BLOCK_STEPS)
     if ending is None:
         return grid.format(times)
     return [stamp + ending for stamp in np.datetime_as_string(times if ending else grid.local(times)).tolist()]
 
 
-def _is_rendering(grid: Grid, time: int, skip: int, stamps: Cells) -> bool:
+def _are_as_expected(grid: Grid, time: int, skip: int, stamps: list[Any]) -> bool:
     if not isinstance(last := stamps[-1], str) or len(stamps) * grid.step.mean_seconds > 1e10:
         return False
     ending = last[len("2025-01-01T00:00:00") :]
     fixed = grid.is_zoned and (not ending or ending in UTC_ENDINGS)
-    expected = render(grid, time, skip, len(stamps), ending if fixed else None)
-    return stamps.equals(expected) if isinstance(stamps, Column) else stamps == expected
+    return stamps == render(grid, time, skip, len(stamps), ending if fixed else None)
 
 
-def _check_steps(grid: Grid, times: Times, stamps: Cells, where: str) -> None:
+def _check_steps(grid: Grid, times: Times, stamps: list[Any], where: str) -> None:
     expected = grid.times(times[0], len(times))
     if (wrong := np.flatnonzero(times != expected)).size:
         at = int(wrong[0])

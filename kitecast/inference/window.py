@@ -1,4 +1,4 @@
-"""From the tables of a request to the arrays that the graph takes."""
+"""Reading the tables of a request into the arrays of a model's input window."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,11 +9,11 @@ import numpy as np
 
 from kitecast.errors import InputError
 from kitecast.inference.contract import Contract
-from kitecast.inference.request import WITHOUT_HISTORY, Request
+from kitecast.inference.derived import derive_history
+from kitecast.inference.request import STORED_HISTORY_FIELDS, Request
 from kitecast.inference.timestamps import check_follows, history_end, render
-from kitecast.inference.weather import derive_history
 from kitecast.series.grid import DAY_S
-from kitecast.series.table import Table
+from kitecast.series.table import JsonTable
 from kitecast.series.timeline import month_of
 from kitecast.text import in_series, quoted
 from kitecast.types import Floats, Ints
@@ -21,20 +21,22 @@ from kitecast.types import Floats, Ints
 
 @dataclass(slots=True)
 class TableValues:
-    """One table's values, [series, column, step]."""
+    """The values of `history` or `future`, as [series, column, step]."""
 
     name: str
     columns: Sequence[str]
     values: Floats
     skip: int
-    """Steps from the last reading of history to this table's first."""
+    """The number of steps from the last step of the history to the first step of this table."""
 
 
 @dataclass(slots=True)
 class Window:
+    """The inputs of one forecast, for one or more series that end at the same step."""
+
     contract: Contract
     series: Ints
-    """Positions in the contract's `series`."""
+    """The position of each series in the contract's `series`."""
     end: int
     """The time of the last reading, in seconds since 1970."""
     horizon: int
@@ -42,18 +44,18 @@ class Window:
     future: TableValues | None
     warnings: list[str]
     lacks_weather: bool = False
-    """Whether a derived column rests on materially missing weather."""
+    """Whether too much of the weather behind a derived column is missing."""
 
     @property
     def tables(self) -> list[TableValues]:
         return [self.history, self.future] if self.future else [self.history]
 
     def ids(self, rows: Any = slice(None)) -> list[str]:
-        """Of some or all series. Empty for one unnamed series."""
+        """Return the ids of the series in `rows`. A model of one unnamed series has none."""
         return [self.contract.series[series] for series in self.series[rows]] if self.contract.series else []
 
     def months(self, table: TableValues) -> tuple[int, ...]:
-        """Those that a table covers, with January as 0."""
+        """Return the calendar months that a table covers, with January as 0."""
         step, skip, count = self.contract.grid.step, table.skip, table.values.shape[2]
         first = month_of((self.end + skip * step.seconds) // DAY_S) + skip * step.months
         last = month_of((self.end + (skip + count - 1) * step.seconds) // DAY_S) + (skip + count - 1) * step.months
@@ -76,23 +78,22 @@ def check_horizon(contract: Contract, request: Request) -> None:
 
 
 def read_window(contract: Contract, known: Mapping[str, int], request: Request) -> Window:
-    """`known` gives the position of each of the contract's series."""
+    """Check a request that brings its history, and return its window. `known` maps series ids to positions."""
     if request.history is None:
         raise InputError("invalid_request", "history is required: a model file has no dataset to read it from.")
-    if unused := sorted(WITHOUT_HISTORY & request.model_fields_set):
+    if unused := sorted(STORED_HISTORY_FIELDS & request.model_fields_set):
         raise InputError("invalid_request", f"{quoted(unused)} only applies to stored history. Drop it, or `history`.")
     check_horizon(contract, request)
     warnings: list[str] = []
-    table = Table("history", request.history, contract.history_columns, known)
+    table = JsonTable("history", request.history, contract.history_columns, known)
     lacks_weather = False
     if contract.derived:
         cells, lacks_weather = derive_history(contract, contract.derived, table, warnings)
-        table = Table("history", cells, contract.input_columns, known)
+        table = JsonTable("history", cells, contract.input_columns, known)
     end = _common_end(contract, table)
     series = list(table.rows)
-    values = table.values(
-        np.array([rows[-contract.lookback :] for rows in table.rows.values()]), contract.categories, warnings
-    )
+    rows = np.array([own[-contract.lookback :] for own in table.rows.values()])
+    values = table.values(rows, contract.categories, warnings)
     history = TableValues(table.name, table.columns, values, 1 - contract.lookback)
 
     horizon, future = request.horizon or contract.horizon, None
@@ -105,11 +106,12 @@ def read_window(contract: Contract, known: Mapping[str, int], request: Request) 
     return Window(contract, np.array(series, np.int64), end, horizon, history, future, warnings, lacks_weather)
 
 
-def _where(contract: Contract, table: Table, series: int) -> str:
+def _where(contract: Contract, table: JsonTable, series: int) -> str:
     return f"{table.name}.timestamp{in_series(contract.series[series : series + 1])}"
 
 
-def _common_end(contract: Contract, table: Table) -> int:
+def _common_end(contract: Contract, table: JsonTable) -> int:
+    """Check the timestamps of every series in the history, and return the time at which they all end."""
     ends: dict[int, str] = {}
     checked = None
     for series in table.rows:
@@ -131,14 +133,16 @@ def _common_end(contract: Contract, table: Table) -> int:
     return next(iter(ends))
 
 
-def _future_table(contract: Contract, known: Mapping[str, int], request: Request, history: Table, end: int) -> Table:
+def _future_table(
+    contract: Contract, known: Mapping[str, int], request: Request, history: JsonTable, end: int
+) -> JsonTable:
     if request.future is None:
         raise InputError(
             "missing_future",
             f"The model needs `future`, with timestamp and {quoted(contract.future_columns)} for up to {contract.span} "
             f"steps from {render(contract.grid, end, 1, 1)[0]}.",
         )
-    table = Table("future", request.future, contract.future_columns, known)
+    table = JsonTable("future", request.future, contract.future_columns, known)
     if unmatched := sorted(table.rows.keys() ^ history.rows.keys()):
         raise InputError(
             "uneven_series",
@@ -153,7 +157,8 @@ def _future_table(contract: Contract, known: Mapping[str, int], request: Request
     return table
 
 
-def _covered_horizon(contract: Contract, table: Table, asked: int | None) -> int:
+def _covered_horizon(contract: Contract, table: JsonTable, asked: int | None) -> int:
+    """Return the number of steps to forecast, and refuse a `future` that is too short or too long for it."""
     lengths = {len(rows): series for series, rows in table.rows.items()}
     shortest, longest = min(lengths), max(lengths)
     needed = contract.gap + asked if asked else max(contract.gap + 1, min(longest, contract.span))

@@ -1,4 +1,4 @@
-"""Forecasts that are stored beside a dataset's readings: reading them, and looking them up."""
+"""Reading the forecasts of covariates, such as the weather, that are stored beside a dataset's readings."""
 
 from collections.abc import Sequence
 
@@ -9,16 +9,16 @@ from kitecast.errors import InputError
 from kitecast.series.issues import Issues
 from kitecast.series.reader.sentinels import USUAL, find_sentinels
 from kitecast.series.readings import ISSUED, KEYS, SERIES, TIME, DatasetInfo, Readings
-from kitecast.series.table import Table
+from kitecast.series.table import JsonTable
 from kitecast.text import quoted
 from kitecast.types import Json
 
 
 def read_forecasts(cells: Json, dataset: DatasetInfo, missing: list[str] | None) -> Readings:
-    """From JSON columns. `issued_at` is one stamp for all rows, or a column."""
-    grid, stamps = dataset.grid, cells.get(TIME)
-    if isinstance(cells.get(ISSUED), str) and isinstance(stamps, list):
-        cells = cells | {ISSUED: [cells[ISSUED]] * len(stamps)}
+    """Return the forecasts in a table of JSON columns. Its `issued_at` is a column, or one timestamp for all rows."""
+    grid = dataset.grid
+    if isinstance(cells.get(ISSUED), str) and isinstance(cells.get(TIME), list):
+        cells = cells | {ISSUED: [cells[ISSUED]] * len(cells[TIME])}
     columns = [name for name in cells if name not in KEYS]
     numeric = dataset.number_columns
     if not columns or set(columns) - set(numeric):
@@ -26,8 +26,9 @@ def read_forecasts(cells: Json, dataset: DatasetInfo, missing: list[str] | None)
             "unknown_column",
             f"The forecasts are of {quoted(columns) or 'nothing'}. Send any of the dataset's {quoted(numeric, 40)}.",
         )
-    table = Table("forecasts", cells, [ISSUED, *columns], {name: code for code, name in enumerate(dataset.series)})
-    keys = {ISSUED: list(map(str, table.cells[ISSUED]))} | ({SERIES: table.cells[SERIES]} if dataset.series else {})
+    table = JsonTable("forecasts", cells, [ISSUED, *columns], {name: code for code, name in enumerate(dataset.series)})
+    stamps, issue_stamps = table.cells(TIME), table.cells(ISSUED)
+    keys = {ISSUED: list(map(str, issue_stamps))} | ({SERIES: table.cells(SERIES)} if dataset.series else {})
     values = {name: table.numbers(name) for name in columns}
     for name, is_code in find_sentinels(values, missing or list(map(str, USUAL))).items():
         if is_code.any():
@@ -35,27 +36,28 @@ def read_forecasts(cells: Json, dataset: DatasetInfo, missing: list[str] | None)
             raise InputError("bad_value", f"Column {name!r} has {code:g}, a code for a missing value. Send null.")
     frame = pd.DataFrame(keys | values)
     times, issued = np.empty((2, len(frame)), "M8[s]")
-    # One issue and series at a time, since a local hour that comes twice among them is one that the clocks repeat.
+    # Each issue of each series is parsed alone, because only there does a repeated local hour mean a clock change.
     for rows in frame.groupby(list(keys)).indices.values():
-        times[rows] = grid.parse([table.cells[TIME][row] for row in rows])
-        issued[rows] = grid.parse([table.cells[ISSUED][rows[0]]])
+        times[rows] = grid.parse([stamps[row] for row in rows])
+        issued[rows] = grid.parse([issue_stamps[rows[0]]])
     if (off := grid.is_off(dataset.span[0], times)).any():
         raise InputError(
             "off_grid",
-            f"timestamp {table.cells[TIME][off.argmax()]!r:.60} lies between the dataset's steps of {grid.step}. Stamp "
+            f"timestamp {stamps[off.argmax()]!r:.60} lies between the dataset's steps of {grid.step}. Stamp "
             "each interval with its start.",
         )
     frame = frame.assign(**{TIME: times, ISSUED: issued})
     names = [name for name in KEYS if name in frame]
     if (repeated := frame.duplicated(names).to_numpy()).any():
-        raise InputError(
-            "duplicate_rows", f"One issue has two rows for {table.cells[TIME][repeated.argmax()]!r:.60}. Send one."
-        )
+        raise InputError("duplicate_rows", f"One issue has two rows for {stamps[repeated.argmax()]!r:.60}. Send one.")
     return Readings(grid, frame[names + columns].sort_values(names, ignore_index=True))
 
 
 def issues_of(rows: Readings, series: Sequence[str]) -> dict[str, Issues]:
-    """By column, for those that have any. A series becomes its position in `series`, and others are left out."""
+    """Return the stored forecasts of each column that has any.
+
+    Each series id becomes its position in `series`. Rows of other series are left out.
+    """
     if not len(rows):
         return {}
     codes = rows.positions_in(series)

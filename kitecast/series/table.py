@@ -1,99 +1,168 @@
-"""A table of a request, checked against the contract's columns a whole column at a time."""
+"""The checks on a table that is sent as JSON columns: its shape, its column names and its numbers.
 
-import struct
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from functools import cached_property
-from itertools import islice
+Forecast requests, stored forecasts, uploads and the calculators all use these checks. This module needs no pandas.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from numbers import Real
-from types import NoneType
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from kitecast.errors import InputError, TooLargeError
-from kitecast.series.body import Cells, Column
 from kitecast.text import quoted, suggestion
 from kitecast.types import Floats, Ints, Json
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 MOST_STEPS = 200_000
+CHUNK_ROWS = 10_000
+MSGPACK_FLOAT = b"\xcb"
+
+JsonColumn = list[Any] | Floats
+"""A column's values. The parser gives a column of numbers as an array, with NaN for null."""
+COLUMN_TYPES = (list, np.ndarray)
 
 
-class Table:
-    """`history` or `future`. `series` gives the position of each id that the model knows, if it has any."""
+def check_unique_columns(table: str, columns: Iterable[str]) -> None:
+    """Refuse a repeated column name, of which a JSON parser would silently keep the last."""
+    if repeated := [name for name, count in Counter(columns).items() if count > 1]:
+        raise InputError("bad_table", f"{table:.80} has two columns named {repeated[0]!r:.80}. Send one.")
+
+
+def check_columns(table: str, columns: Json, first: str) -> None:
+    """Refuse a table unless every column is a list with as many values as the column `first`."""
+    for name in (first, *columns):
+        column = columns[name]
+        if not isinstance(column, COLUMN_TYPES):
+            raise InputError("bad_table", f"{table}.{name:.80} is {column!r:.60}. Send a list of values.")
+        check_length(f"{table}.{name}", len(column), len(columns[first]))
+
+
+def check_length(column: str, count: int, rows: int) -> None:
+    if count != rows:
+        raise InputError(
+            "ragged_table",
+            f"{column:.120} has {count} values for {rows} timestamps. Send one for each, and null where it is missing.",
+        )
+
+
+def to_numbers(cells: list[Any]) -> Floats | None:
+    """Return the cells as an array with NaN for null, or None if any cell is neither a JSON number nor null."""
+    if cells and isinstance(cells[0], str):
+        return None
+    if (numbers := _float_array(cells)) is not None:
+        return numbers
+    try:
+        cells = msgspec.convert(cells, list[float | None])  # This turns whole numbers into floats, but not booleans.
+    except msgspec.ValidationError:
+        return None
+    return np.array(cells, float) if (numbers := _float_array(cells)) is None else numbers
+
+
+def to_list(column: JsonColumn) -> list[Any]:
+    """Return a column's values as plain JSON values."""
+    return column if isinstance(column, list) else [None if cell != cell else cell for cell in column.tolist()]
+
+
+def is_by_position(table: Json) -> bool:
+    """Return whether a table has the form `{"columns": [...], "data": [[...]]}`."""
+    return "columns" in table and "timestamp" not in table
+
+
+class JsonTable:
+    """A table that must hold `timestamp` and exactly the given columns, by name or by position.
+
+    `series` maps each known series id to its position. If it has any, the table also needs a `series` column.
+    """
 
     def __init__(self, name: str, table: Json, columns: Sequence[str], series: Mapping[str, int]) -> None:
         self.name = name
         self.columns = columns
         expected = ["timestamp", *(["series"] if series else []), *columns]
-        self.cells = self._by_position(table, expected) if is_by_position(table) else self._by_name(table, expected)
-        if not self.cells["timestamp"]:
+        self._cells = self._by_position(table, expected) if is_by_position(table) else self._by_name(table, expected)
+        self._stamps = self.cells("timestamp")
+        if not self._stamps:
             raise InputError("empty_table", f"{name} has no rows. Send one for each step.")
-        self.rows: dict[int, Ints] = self._split(series) if series else {0: np.arange(len(self.cells["timestamp"]))}
-        """Each series' rows, in the order of first appearance."""
+        self.rows: dict[int, Ints] = self._group_rows(series) if series else {0: np.arange(len(self._stamps))}
+        """The row numbers of each series, with the series in the order of their first appearance."""
         if (steps := max(map(len, self.rows.values()))) > MOST_STEPS:
             raise TooLargeError(
                 "too_many_steps", f"{name} has {steps} steps, over {MOST_STEPS}. Send only those that the model uses."
             )
 
-    def stamps(self, series: int) -> Cells:
-        rows, stamps = self.rows[series], self.cells["timestamp"]
-        if len(self.rows) == 1:
-            return stamps
-        if self._shared_stamps:
-            return self._shared_stamps
-        cells = stamps.cells() if isinstance(stamps, Column) else stamps
-        if _is_unbroken(rows):
-            return cells[rows[0] : rows[-1] + 1]
-        return [cells[row] for row in rows.tolist()]
+    def cells(self, column: str) -> list[Any]:
+        """Return a column's values, unchecked."""
+        return to_list(self._cells[column])
 
-    @cached_property
-    def _shared_stamps(self) -> list[Any] | None:
-        """Those of every series, if they come one after another with the same. A huge column is never held whole."""
-        cells, first = iter(self.cells["timestamp"]), None
-        for rows in self.rows.values():
-            own = list(islice(cells, len(rows)))
-            if not _is_unbroken(rows) or own != (first := first or own):
-                return None
-        return first
+    def stamps(self, series: int) -> list[Any]:
+        """Return the timestamps of one series, unchecked."""
+        rows = self.rows[series]
+        if len(self.rows) == 1:
+            return self._stamps
+        if rows[-1] - rows[0] == len(rows) - 1:
+            return self._stamps[rows[0] : rows[-1] + 1]
+        return [self._stamps[row] for row in rows.tolist()]
 
     def values(self, rows: Ints, categories: Mapping[str, Sequence[str]], warnings: list[str]) -> Floats:
-        """float32 [series, column, step], from `rows` [series, step], which are in order. NaN is a missing value."""
-        if len(self.rows) == 1 and categories.keys().isdisjoint(self.columns) and (block := self._block()) is not None:
-            return block[None, :, rows[0, 0] : rows[0, -1] + 1].astype(np.float32)
-        values = np.empty((len(rows), len(self.columns), rows.shape[1]), np.float32)
-        for position, column in enumerate(self.columns):
-            labels = categories.get(column)
-            whole = self.numbers(column) if labels is None else self._codes(column, labels, warnings)
-            values[:, position] = whole[rows]
-        return values
+        """Return float32 [series, column, step] for `rows`, which is [series, step] and rises by step.
 
-    def _block(self) -> Floats | None:
-        """[column, row] at once, if every cell is a number that float32 can hold."""
-        block = _doubles([self.cells[column] for column in self.columns])
-        return None if block is None else block.reshape(len(self.columns), -1)
+        A missing value is NaN, and a label becomes its position in `categories`.
+        """
+        whole = np.array(
+            [
+                self._label_codes(column, categories[column], warnings) if column in categories else self._array(column)
+                for column in self.columns
+            ],
+            float,
+        )
+        self._check_magnitude(self.columns, whole)
+        if len(self.rows) == 1:
+            return whole[None, :, rows[0, 0] : rows[0, -1] + 1].astype(np.float32)
+        return whole[:, rows].swapaxes(0, 1).astype(np.float32, order="C")
 
-    def _by_name(self, table: Json, expected: list[str]) -> dict[str, Cells]:
+    def numbers(self, column: str) -> Floats:
+        """Return a column as float64, with NaN for null."""
+        numbers = self._array(column).astype(float)
+        self._check_magnitude([column], numbers[None])
+        return numbers
+
+    def _array(self, column: str) -> Floats:
+        cells = self._cells[column]
+        if (numbers := to_numbers(cells) if isinstance(cells, list) else cells) is not None:
+            return numbers
+        for at, cell in enumerate(cells):
+            if cell is not None and (isinstance(cell, bool) or not isinstance(cell, Real) or abs(cell) > FLOAT32_MAX):
+                raise self._not_a_number(column, at)
+        return np.array(cells, float)  # A caller in Python may pass numbers of other types, such as numpy's.
+
+    def _check_magnitude(self, columns: Sequence[str], numbers: Floats) -> None:
+        """Refuse a value in `numbers`, which is [column, row], that float32 cannot hold."""
+        if np.count_nonzero(too_large := np.abs(numbers) > FLOAT32_MAX):
+            position, at = np.argwhere(too_large)[0]
+            raise self._not_a_number(columns[position], at)
+
+    def _not_a_number(self, column: str, at: int) -> InputError:
+        return InputError(
+            "not_a_number",
+            f"{self.name}.{column}[{at}] is {self.cells(column)[at]!r:.60}. Send a number within ±3.4e38, or null if "
+            "it is missing.",
+        )
+
+    def _by_name(self, table: Json, expected: list[str]) -> dict[str, JsonColumn]:
         if table.keys() != set(expected):
             raise self._wrong_columns(list(table), expected)
-        for column in expected:
-            if not isinstance(table[column], list | Column):
-                raise InputError("bad_table", f"{self.name}.{column} is {table[column]!r:.60}. Send a list of values.")
-            if len(table[column]) != len(table["timestamp"]):
-                raise InputError(
-                    "ragged_table",
-                    f"{self.name}.{column} has {len(table[column])} values for {len(table['timestamp'])} timestamps. "
-                    "Send one for each, and null where it is missing.",
-                )
+        check_columns(self.name, table, "timestamp")
         return table
 
-    def _by_position(self, table: Json, expected: list[str]) -> dict[str, Cells]:
-        columns, rows = table["columns"], table.get("data")
-        if len(table) != 2 or not isinstance(rows, list) or not isinstance(columns, list):
+    def _by_position(self, table: Json, expected: list[str]) -> dict[str, JsonColumn]:
+        if len(table) != 2 or not all(isinstance(table.get(key), COLUMN_TYPES) for key in ("columns", "data")):
             raise InputError(
                 "bad_table", f"{self.name} by position takes two lists, `columns` and `data`, and no more."
             )
+        columns, rows = to_list(table["columns"]), to_list(table["data"])
         if columns != expected:
             raise self._wrong_columns(columns, expected)
         if set(map(type, rows)) - {list} or set(map(len, rows)) - {len(expected)}:
@@ -119,10 +188,12 @@ class Table:
             )
         return InputError("column_order", f"{self.name}.columns is {quoted(given)}. It must be {wanted}, in order.")
 
-    def _split(self, known: Mapping[str, int]) -> dict[int, Ints]:
-        ids = self.cells["series"]
+    def _group_rows(self, known: Mapping[str, int]) -> dict[int, Ints]:
+        ids = self.cells("series")
+        # Other threads get their turn between the chunks of a long column.
+        chunks = (ids[first : first + CHUNK_ROWS] for first in range(0, len(ids), CHUNK_ROWS))
         try:
-            codes = np.fromiter(map(known.__getitem__, ids), np.int32, len(ids))
+            codes = np.fromiter(map(known.__getitem__, chain.from_iterable(chunks)), np.int32, len(ids))
         except (KeyError, TypeError):
             unknown = next(name for name in ids if not isinstance(name, str) or name not in known)
             raise InputError(
@@ -134,29 +205,10 @@ class Table:
         groups = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
         return {int(codes[rows[0]]): rows for rows in sorted(groups, key=lambda rows: rows[0])}
 
-    def numbers(self, column: str) -> Floats:
-        if (values := _doubles([self.cells[column]])) is not None:
-            return values
-        cells = list(self.cells[column])
-        kinds = set(map(type, cells))
-        if kinds <= {float, int} or all(map(_is_numeric, kinds)):
-            with suppress(OverflowError, struct.error):
-                if NoneType in kinds:
-                    values = np.array(cells, float)
-                else:  # Several times faster than numpy at reading a list.
-                    values = np.frombuffer(struct.pack(f"{len(cells)}d", *cells))
-                if not np.fmax.reduce(np.abs(values)) > FLOAT32_MAX:
-                    return values
-        at = next(at for at, cell in enumerate(cells) if not _is_numeric(type(cell)) or abs(cell or 0) > FLOAT32_MAX)
-        raise InputError(
-            "not_a_number",
-            f"{self.name}.{column}[{at}] is {cells[at]!r:.60}. Send a number within ±3.4e38, or null if it is missing.",
-        )
-
-    def _codes(self, column: str, labels: Sequence[str], warnings: list[str]) -> Floats:
-        cells = list(self.cells[column])
-        if set(map(type, cells)) - {str, NoneType}:
-            at = next(at for at, cell in enumerate(cells) if type(cell) not in (str, NoneType))
+    def _label_codes(self, column: str, labels: Sequence[str], warnings: list[str]) -> Floats:
+        cells = self.cells(column)
+        if set(map(type, cells)) - {str, type(None)}:
+            at = next(at for at, cell in enumerate(cells) if type(cell) not in (str, type(None)))
             raise InputError(
                 "not_a_label", f"{self.name}.{column}[{at}] is {cells[at]!r:.60}. Send {quoted(labels)} or null."
             )
@@ -169,24 +221,18 @@ class Table:
         return np.array(list(map(codes.get, cells)), float)
 
 
-def is_by_position(table: Json) -> bool:
-    return "columns" in table and "timestamp" not in table
+def _float_array(cells: list[Any]) -> Floats | None:
+    """Return the cells as an array if every one is a float. This is a tenth of the cost of numpy and a type check.
 
-
-def _doubles(columns: Sequence[Cells]) -> Floats | None:
-    """One column after another, straight from the parser. None if any cell needs a closer look."""
-    buffers = []
-    for cells in columns:
-        if not isinstance(cells, Column) or cells.doubles is None:
-            return None
-        buffers += cells.doubles
-    values = np.frombuffer(bytearray().join(buffers))
-    return values if max(values[values.argmax()], -values[values.argmin()]) <= FLOAT32_MAX else None
-
-
-def _is_unbroken(rows: Ints) -> bool:
-    return bool(rows[-1] - rows[0] == len(rows) - 1)
-
-
-def _is_numeric(kind: type) -> bool:
-    return kind is NoneType or (kind is not bool and issubclass(kind, Real))
+    MessagePack writes a list as a short header and its items, and a float as one marker byte and eight big-endian
+    bytes. So the markers show the cells' types, and the array is a view of the bytes between them.
+    """
+    try:
+        packed = msgspec.msgpack.encode(cells)
+    except (TypeError, OverflowError, UnicodeError):
+        return None
+    count = len(cells)
+    header = 1 if count < 2**4 else 3 if count < 2**16 else 5
+    if not count or packed[header::9] != MSGPACK_FLOAT * count:
+        return None
+    return np.ndarray(count, ">f8", packed, header + 1, (9,))

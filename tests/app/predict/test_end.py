@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from app.predict import tails
+from app.predict import history as stored_history
 from tests.support.desk import gated, reasons, rows, stamp
 from tests.support.jobs import ok
 
@@ -13,7 +13,7 @@ ALONE = {"history_columns": ("load",), "future_columns": ()}
 
 @pytest.mark.parametrize("recent_steps", [2, 1000])
 def test_it_follows_the_last_reading_with_the_weather_after_it_and_is_not_archived(site, monkeypatch, recent_steps):
-    monkeypatch.setattr(tails, "RECENT_STEPS", recent_steps)
+    monkeypatch.setattr(stored_history, "RECENT_STEPS", recent_steps)
     table = rows()
     table.loc[table.index[-6:], ["load", "humidity"]] = np.nan
     site.upload(table)

@@ -15,6 +15,7 @@ from kitecast.inference import Predictor
 from tests.support.backends import wait_for
 from tests.support.jobs import ok, refusal
 from tests.support.tiny_model import contract, model_file, request_for
+from tests.support.versions import new_version
 
 REQUEST = {"model": "site"} | request_for(contract())
 JOB_IDS = count(1)
@@ -24,7 +25,8 @@ JOB_IDS = count(1)
 def store(database):
     def store(name="site", **fields):
         origin = {"job_id": next(JOB_IDS), "dataset": name, "dataset_version": 1, "spec": {}, "libraries": {}}
-        contents = {"onnx": model_file(**fields), "contract": {}, "metrics": {}, "report": {}, "holdout": b""}
+        metrics = new_version().metrics
+        contents = {"onnx": model_file(**fields), "contract": {}, "metrics": metrics, "report": {}, "holdout": b""}
         with database.write() as session:
             models.add_version(session, ModelVersion(name=name, **origin, **contents))
 
@@ -182,7 +184,7 @@ def test_the_least_recently_used_model_makes_room(client, store, settings, monke
         store(name)
     for name in "abac":
         served(client, name)
-    assert [version.name for version in client.app.state.forecaster.cache.loaded] == ["a", "c"]
+    assert [version.name for version in client.app.state.predict_service.cache.loaded] == ["a", "c"]
     assert served(client, "b") == 1
 
 

@@ -6,7 +6,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from app.api import create_app
-from app.predict import tails
+from app.predict import history as stored_history
 from tests.support import tiny_model
 from tests.support.desk import ZONE, gated, reasons, rows, stamp
 from tests.support.jobs import ok, refusal
@@ -54,9 +54,11 @@ def test_an_append_through_another_process_is_seen_at_once(ready, settings):
 
 def test_only_the_rows_of_an_append_are_read(ready, monkeypatch):
     ok(ready.ask())
-    counts, make_recent_history = [], tails.make_recent_history
+    counts, make_recent_history = [], stored_history.make_recent_history
     monkeypatch.setattr(
-        tails, "make_recent_history", lambda *given: counts.append(len(given[2])) or make_recent_history(*given)
+        stored_history,
+        "make_recent_history",
+        lambda *given: counts.append(len(given[2])) or make_recent_history(*given),
     )
     for _ in range(5):
         ready.append(ROWS[200:202])
@@ -68,17 +70,17 @@ def test_only_the_rows_of_an_append_are_read(ready, monkeypatch):
 def test_amended_rows_are_those_that_a_fresh_reading_gives(ready, client):
     rng = np.random.default_rng(0)
     ok(ready.ask())
-    (model,) = client.app.state.forecaster.cache.loaded.values()
+    (model,) = client.app.state.predict_service.cache.loaded.values()
     for _ in range(15):
         for _ in range(rng.integers(1, 5)):
             some = ROWS.iloc[np.sort(rng.choice(len(ROWS), 2, replace=False))]
             ready.append(some[["timestamp", "load"]].assign(load=some.load + rng.normal()))
         if rng.random() < 0.3:
             ready.weather("2025-06-10T00:00", float(rng.integers(15, 25)))
-        amended, values = ok(ready.ask()), model.stretch.tail.values
-        model.stretch = None
+        amended, values = ok(ready.ask()), model.history.recent.values
+        model.history = None
         assert ok(ready.ask()) == amended
-        assert np.array_equal(model.stretch.tail.values, values, equal_nan=True)
+        assert np.array_equal(model.history.recent.values, values, equal_nan=True)
 
 
 def test_a_deleted_replaced_or_renamed_dataset(ready, client):

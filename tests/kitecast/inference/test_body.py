@@ -1,13 +1,14 @@
 import random
 
+import numpy as np
 import orjson
 import pytest
 
 from kitecast.errors import InputError, KitecastError
 from kitecast.inference import Predictor
 from kitecast.inference.request import Request
-from kitecast.series import body as body_module
-from kitecast.series.body import Column, read_body
+from kitecast.series.body import parse_request
+from kitecast.series.table import to_numbers
 from tests.support.tiny_model import by_position, model_file, request_for
 
 ODD_CELLS = [
@@ -37,7 +38,7 @@ ODD_CELLS = [
     1e-320,
 ]
 ODD_TEXT = [
-    b"1" * 30,
+    b"1" * 18,
     b"1e999",
     b"NaN",
     b"01",
@@ -91,18 +92,16 @@ def spoiled(request, rng):
 @pytest.mark.parametrize(
     "fields", [{}, {"timezone": "Europe/Berlin"}, {"series": ("a", "b")}, {"categories": {"humidity": ("dry", "wet")}}]
 )
-@pytest.mark.parametrize("piece_bytes", [body_module.PIECE_BYTES, 1, 100])
-def test_any_body_gets_the_answer_that_plain_lists_get(fields, piece_bytes, monkeypatch):
-    monkeypatch.setattr(body_module, "PIECE_BYTES", piece_bytes)
+def test_any_body_gets_the_answer_that_plain_lists_get(fields):
     predictor, rng = Predictor(model_file(**fields)), random.Random(0)
     request = request_for(predictor.contract, "2025-10-26T12:00:00")
     if "categories" in fields:
         request["history"]["humidity"] = ["dry", "wet", None] * 16
-    assert isinstance(read_body(orjson.dumps(request))["history"]["load"], Column)
+    assert isinstance(parse_request(orjson.dumps(request))["history"]["load"], np.ndarray)
     outcomes = set()
     for _ in range(500):
         body = spoiled(request, rng)
-        outcomes.add(found := outcome(predictor, read_body, body))
+        outcomes.add(found := outcome(predictor, parse_request, body))
         assert found == outcome(predictor, orjson.loads, body), body
     assert {bytes, tuple, str} == set(map(type, outcomes))
 
@@ -111,6 +110,27 @@ def test_any_body_gets_the_answer_that_plain_lists_get(fields, piece_bytes, monk
 @pytest.mark.parametrize("table", ["history", "future"])
 def test_a_column_that_is_named_twice_is_refused(table, rows):
     body = orjson.dumps({table: {"timestamp": ["2025-01-01"] * rows, "load": [1] * rows, "twin": [2] * rows}})
-    assert list(read_body(body)[table]) == ["timestamp", "load", "twin"]
+    assert list(parse_request(body)[table]) == ["timestamp", "load", "twin"]
     with pytest.raises(InputError, match=f"{table} has two columns named 'load'"):
-        read_body(body.replace(b"twin", b"load"))
+        parse_request(body.replace(b"twin", b"load"))
+
+
+def test_a_column_is_numeric_only_if_each_cell_is_a_number_or_null():
+    rng = random.Random(0)
+    for _ in range(500):
+        cells = [rng.random()] * rng.choice([0, 1, 14, 15, 16, 17, 40])
+        for odd in rng.choices([0, 2**40, 10**30, None, True, "12345678", "ËËËË", [0.5], 203], k=rng.randrange(3)):
+            cells.insert(rng.randint(0, len(cells)), odd)
+        if all(type(cell) in (int, float, type(None)) for cell in cells):
+            assert np.array_equal(to_numbers(cells), np.array(cells, float), equal_nan=True)
+        else:
+            assert to_numbers(cells) is None
+    for count in (2**16 - 1, 2**16):
+        assert np.array_equal(to_numbers(np.arange(count, dtype=float).tolist()), np.arange(count))
+
+
+@pytest.mark.parametrize("body", [b"", b"[1]", b"5", b'{"history": {"load": [NaN]}}', b'{"history": {"a": ["\xff"]}}'])
+def test_a_body_that_is_no_json_object_is_refused(body):
+    with pytest.raises(InputError) as caught:
+        parse_request(body)
+    assert caught.value.code == "invalid_request"

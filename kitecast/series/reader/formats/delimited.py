@@ -1,4 +1,4 @@
-"""Text tables: CSV and its relatives."""
+"""Reading tables of delimited text, such as CSV."""
 
 import csv
 import io
@@ -58,7 +58,7 @@ def delimited_cells(data: bytes, context: Context, encoding: str | None, separat
         context.decide(encoding=encoding.lower(), separator=dialect.separator, header_row=header.line)
         if dialect.rewrites:
             data, encoding = dialect.rewrite(data.decode(encoding)).encode(), "utf-8"
-        return _body(data, encoding, dialect, header, context)
+        return _read_cells(data, encoding, dialect, header, context)
     except (UnicodeError, pa.ArrowInvalid, csv.Error) as error:
         raise InputError(
             "unreadable_file", f"The file is not a table in {encoding} ({error!s:.150}). Give its `encoding`."
@@ -66,7 +66,10 @@ def delimited_cells(data: bytes, context: Context, encoding: str | None, separat
 
 
 def _find_table(head: str, separator: str | None, context: Context) -> tuple[Dialect, Header]:
-    """The separator is the one under which a table of dated rows appears, since a preamble misleads any sniffer."""
+    """Return the dialect under which the text reads best as a table of dated rows, and that table's header.
+
+    Each separator is tried in turn, because lines of text above the table would mislead `csv.Sniffer`.
+    """
     head = "".join(islice(io.StringIO(head, newline=""), HEAD_LINES + (context.options.header_row or 0)))
     dialects = [dialect for dialect in DIALECTS if separator in (None, dialect.separator)] or [Dialect(separator or "")]
     tables = [
@@ -84,17 +87,18 @@ def _find_table(head: str, separator: str | None, context: Context) -> tuple[Dia
 
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row with the line that it ends on."""
+    """Yield each row with the number of the line on which it ends."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
     for row in reader:
         yield reader.line_num, [cell.strip(PADDING) for cell in row]
 
 
-def _body(data: bytes, encoding: str, dialect: Dialect, header: Header, context: Context) -> Cells:
-    odd_rows: dict[int, list[str]] = {}
+def _read_cells(data: bytes, encoding: str, dialect: Dialect, header: Header, context: Context) -> Cells:
+    """Return the cells below the header. Arrow skips rows of an unusual width, so those are put back here."""
+    uneven_rows: dict[int, list[str]] = {}
 
     def set_aside(row: arrow_csv.InvalidRow) -> str:
-        odd_rows[row.number] = next(csv.reader(io.StringIO(row.text, newline=""), delimiter=dialect.delimiter), [])
+        uneven_rows[row.number] = next(csv.reader(io.StringIO(row.text, newline=""), delimiter=dialect.delimiter), [])
         return "skip"
 
     fields = [str(position) for position in range(header.row_width)]
@@ -111,20 +115,20 @@ def _body(data: bytes, encoding: str, dialect: Dialect, header: Header, context:
         ),
         arrow_csv.ConvertOptions(column_types=dict.fromkeys(fields, pa.string())),
     )
-    width = max([len(header.names), header.row_width, *map(len, odd_rows.values())])
-    check_size(len(table) + len(odd_rows), width)
-    lines = header.last_line + 1 + np.arange(len(table) + len(odd_rows))
-    is_odd = np.isin(lines, list(odd_rows))
-    in_file_order = np.argsort(np.argsort(is_odd, kind="stable")) if odd_rows else None
+    width = max([len(header.names), header.row_width, *map(len, uneven_rows.values())])
+    check_size(len(table) + len(uneven_rows), width)
+    lines = header.last_line + 1 + np.arange(len(table) + len(uneven_rows))
+    is_uneven = np.isin(lines, list(uneven_rows))
+    in_file_order = np.argsort(np.argsort(is_uneven, kind="stable")) if uneven_rows else None
     columns = []
     for position in range(width):
         usual = table[position].chunks if position < header.row_width else [pa.nulls(len(table), pa.string())]
-        odd = pa.array([row[position] if position < len(row) else None for row in odd_rows.values()], pa.string())
-        column = trimmed(pa.concat_arrays([*usual, odd]))
+        uneven = pa.array([row[position] if position < len(row) else None for row in uneven_rows.values()], pa.string())
+        column = trimmed(pa.concat_arrays([*usual, uneven]))
         columns.append(column if in_file_order is None else column.take(in_file_order))
     for column in columns if b'"' in data else ():
         _check_quotes(column, lines, dialect, header)
-    _check_widths(columns, lines, odd_rows, dialect, header, context)
+    _check_widths(columns, lines, uneven_rows, dialect, header, context)
     names = distinct_names(header.names)
     written = zip(names, header.names, columns, strict=False)
     return Cells(
@@ -136,7 +140,7 @@ def _body(data: bytes, encoding: str, dialect: Dialect, header: Header, context:
 
 
 def _check_quotes(column: pa.Array, lines: Ints, dialect: Dialect, header: Header) -> None:
-    """A quotation mark that is never closed takes the rows after it into one cell."""
+    """Refuse a quotation mark that is never closed, which would swallow the following rows into one cell."""
     for row in np.flatnonzero(matches(column, r"[\r\n]")):
         within = (line.split(dialect.delimiter) for line in column[row].as_py().splitlines()[1:])
         if any(len(cells) > 1 and header.is_dated(cells) for cells in within):
@@ -148,12 +152,12 @@ def _check_quotes(column: pa.Array, lines: Ints, dialect: Dialect, header: Heade
 def _check_widths(
     columns: list[pa.Array],
     lines: Ints,
-    odd_rows: dict[int, list[str]],
+    uneven_rows: dict[int, list[str]],
     dialect: Dialect,
     header: Header,
     context: Context,
 ) -> None:
-    """A dated row with too many or too few cells may have its values under the wrong names."""
+    """Refuse or report dated rows with too many or too few cells, whose values may be under the wrong names."""
     overfull = np.zeros(len(lines), bool)
     for column in columns[len(header.names) :]:
         overfull |= is_filled(column)
@@ -165,7 +169,7 @@ def _check_widths(
                 "value that contains the separator, or give `separator` or `header_row`.",
             )
     width = min(header.row_width, len(header.names))
-    short = [line for line, row in odd_rows.items() if len(row) < width and header.is_dated(row)]
+    short = [line for line, row in uneven_rows.items() if len(row) < width and header.is_dated(row)]
     if dialect.rewrites and (short or header.row_width < len(header.names)):
         where = f"Row {short[0]}" if short else "Each row"
         raise InputError(

@@ -1,40 +1,46 @@
-"""Tables as JSON."""
+"""Reading an uploaded table that is written in JSON."""
 
-from typing import Any
-
-import numpy as np
-import orjson
 import pyarrow as pa
 
 from kitecast.errors import InputError
+from kitecast.series.body import parse_table
 from kitecast.series.limits import check_size
 from kitecast.series.reader.cells import Cells, typed_cells
-from kitecast.text import quoted
+from kitecast.series.table import JsonColumn, check_columns, to_numbers
+
+EXAMPLE = '{"timestamp": ["2025-07-06"], "load": [3967.3]}'
 
 
 def json_cells(data: bytes) -> Cells:
-    """From an object of columns, or a list of rows."""
+    """Return the cells of an object of columns, or of a list of rows."""
     try:
-        table = orjson.loads(data)
-    except orjson.JSONDecodeError as error:
-        raise InputError("bad_json", f"This is not valid JSON: {error}. A missing value is null.") from None
+        table = _read_columns(data)
+    except InputError as error:
+        # Uploads have their own documented codes for these two faults.
+        if error.code == "ragged_table":
+            raise InputError("uneven_columns", error.detail) from None
+        if error.code == "bad_table":
+            raise InputError("bad_json", error.detail) from None
+        raise
+    check_size(max(map(len, table.values())), len(table))
+    return typed_cells(list(table), [_to_arrow(name, column) for name, column in table.items()])
+
+
+def _read_columns(data: bytes) -> dict[str, JsonColumn]:
+    table = parse_table("table", data)
     if isinstance(table, list) and all(isinstance(row, dict) for row in table):
         names = dict.fromkeys(name for row in table for name in row)
         check_size(len(table), len(names))
         table = {name: [row.get(name) for row in table] for name in names}
-    if not (isinstance(table, dict) and table and all(isinstance(column, list) for column in table.values())):
-        raise InputError("bad_json", 'Send a list for each column: {"timestamp": ["2025-07-06"], "load": [3967.3]}.')
-    lengths = {name: len(column) for name, column in table.items()}
-    if len(set(lengths.values())) > 1:
-        raise InputError("uneven_columns", f"The columns must be equally long, but have {quoted(lengths.items())}.")
-    check_size(max(lengths.values()), len(table))
-    return typed_cells(list(table), [_json_column(name, column) for name, column in table.items()])
+    if not (isinstance(table, dict) and table):
+        raise InputError("bad_json", f"Send a list for each column: {EXAMPLE}.")
+    check_columns("table", table, "timestamp" if "timestamp" in table else next(iter(table)))
+    return table
 
 
-def _json_column(name: str, values: list[Any]) -> pa.Array:
-    kinds = set(map(type, values))
-    if kinds & {list, dict}:
+def _to_arrow(name: str, column: JsonColumn) -> pa.Array:
+    if (numbers := to_numbers(column) if isinstance(column, list) else column) is not None:
+        return pa.array(numbers.astype(float), from_pandas=True)
+    if set(map(type, column)) & {list, dict}:
         raise InputError("bad_json", f"Column {name!r:.80} holds a list or an object. A cell is a number or text.")
-    if kinds <= {int, float, type(None)}:
-        return pa.array(np.array(values, float), from_pandas=True)
-    return pa.array([None if value is None else str(value) for value in values], pa.string())
+    return pa.array([None if cell is None else str(cell) for cell in column], pa.string())

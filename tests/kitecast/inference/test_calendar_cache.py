@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kitecast.inference.days import Days
+from kitecast.inference.calendar_cache import CalendarCache
 from kitecast.inference.window import TableValues, Window
 from kitecast.live.timing import moment_stamp
 from kitecast.series.calendar import Calendar
@@ -20,7 +20,7 @@ def some_ends(terms, count):
 @pytest.mark.parametrize("step", STEPS)
 def test_a_slice_of_the_calendar_is_the_calendar_of_its_window(step):
     terms = contract(step=step, timezone="Australia/Lord_Howe", lookback=12, calendar=Calendar(holidays="AU"))
-    days, warned = Days(terms), set()
+    days, warned = CalendarCache(terms), set()
     for end in some_ends(terms, 8):
         times = terms.grid.times(end, 18, -11)
         values, warnings = days.around(int(end.astype(int)))

@@ -1,4 +1,4 @@
-"""The graph's `calendar` for a window. It is worked out a week ahead, so the next calls only take a slice."""
+"""The calendar features of a model's input window."""
 
 from functools import lru_cache
 
@@ -12,14 +12,16 @@ from kitecast.types import Floats
 AHEAD_S, MOST_STEPS_AHEAD = 7 * DAY_S, 1000
 
 
-class Days:
+class CalendarCache:
+    """Computes the features for up to a week ahead at once, so that later forecasts only take a slice."""
+
     def __init__(self, contract: Contract) -> None:
         self._contract, self._length = contract, contract.lookback + contract.span
         self._stride = min(int(AHEAD_S // contract.grid.step.mean_seconds), MOST_STEPS_AHEAD) or 1
         self._block = lru_cache(maxsize=4)(self._make_block)
 
     def around(self, end: int) -> tuple[Floats, list[str]]:
-        """[1, step, column] for a history that ends then, and the warnings of those steps."""
+        """Return the features [1, step, column] and their warnings, for a window whose history ends at `end`."""
         contract = self._contract
         number, phase = step_number(contract.grid, end)
         block, first = divmod(number, self._stride)

@@ -1,12 +1,12 @@
-"""The recent rows of models' datasets. A call costs one indexed query, and after an append, the reading of its rows."""
+"""Reading and caching the recent rows of a model's dataset.
 
-import asyncio
-import sqlite3
+A forecast from stored history costs one indexed query. After an append, only the rows that changed are read again.
+"""
+
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sqlalchemy import PoolProxiedConnection, bindparam, func, select
-from sqlalchemy.exc import OperationalError
+from sqlalchemy import bindparam, func, select
 from sqlalchemy.orm import Session
 
 from app.datasets import service as datasets
@@ -30,72 +30,56 @@ LATEST_VERSION = (
 
 
 @dataclass(frozen=True)
-class Stretch:
+class CachedHistory:
+    """The rows of one version of a dataset that lie within `span`, which is in seconds since 1970."""
+
     dataset_id: int
     dataset_version_id: int
-    number: int
+    version_number: int
     span: TimeRange
     columns: tuple[str, ...]
-    tail: RecentHistory
+    recent: RecentHistory
 
     def covers(self, span: TimeRange) -> bool:
         return self.span[0] <= span[0] and span[1] <= self.span[1]
 
 
-class LatestVersions:
-    """Asks for a dataset's newest version. For use on the event loop only.
-
-    Ids are never reused, so the answer also changes when the dataset is deleted or replaced.
-    """
-
-    def __init__(self, database: Database) -> None:
-        self._engine = database.engine
-        self._sqlite: PoolProxiedConnection | None = None
-        self._statement = str(LATEST_VERSION.compile(self._engine))
-
-    async def of(self, dataset: str) -> int | None:
-        if self._engine.dialect.name != "sqlite":
-            return await asyncio.to_thread(self._ask, dataset)
-        # A reader of SQLite waits for nothing, and is done sooner than the pool could lend it a connection.
-        try:
-            self._sqlite = self._sqlite or self._engine.raw_connection()
-            rows = self._sqlite.driver_connection.execute(self._statement, (dataset,)).fetchall()  # type: ignore[union-attr]
-        except sqlite3.OperationalError as error:
-            raise OperationalError(None, None, error) from error
-        return rows[0][0] if rows else None
-
-    def close(self) -> None:
-        if self._sqlite:
-            self._sqlite.close()
-
-    def _ask(self, dataset: str) -> int | None:
-        with self._engine.connect() as connection:
-            return connection.scalar(LATEST_VERSION, {"name": dataset})
+def latest_version_id(database: Database, dataset: str) -> int | None:
+    """Return the id of a dataset's newest version. Ids are never reused, so replacing the dataset changes it too."""
+    with database.engine.connect() as connection:
+        return connection.scalar(LATEST_VERSION, {"name": dataset})
 
 
-def read_stretch(
-    session: Session, model_id: int, dataset: str, contract: Contract, span: TimeRange, known: Stretch | None = None
-) -> Stretch:
+def read_history(
+    session: Session,
+    model_id: int,
+    dataset: str,
+    contract: Contract,
+    span: TimeRange,
+    known: CachedHistory | None = None,
+) -> CachedHistory:
+    """Return the newest version's rows within `span`. Rows that `known` holds are reused if they have not changed."""
     latest = _latest_version(session, dataset)
     info, notes = DatasetInfo(**latest.info), []
     trained_at = session.scalar(select(ModelVersion.created_at).where(ModelVersion.id == model_id))
     if trained_at and trained_at < latest.dataset.created_at:
         notes = [f"{dataset!r} was uploaded anew after the model was trained."]
     is_same = known and (known.dataset_id, known.columns) == (latest.dataset_id, info.columns)
-    # Any other warning is about rows, and a change may have taken its cause away.
-    if known and is_same and known.covers(span) and known.tail.warnings == notes:
-        span, tail = known.span, _amended(session, latest, contract, known)
+    # Any other warning is about the rows, and a change may have removed its cause. All rows are then read again.
+    if known and is_same and known.covers(span) and known.recent.warnings == notes:
+        span, recent = known.span, _updated_rows(session, latest, contract, known)
     else:
-        span = (span[0], span[1] + (span[1] - span[0]) // 4)  # With room ahead, so that it lasts as the clock moves on.
-        tail = make_recent_history(
+        # Reading further ahead than needed keeps the cache valid as the clock moves on.
+        span = (span[0], span[1] + (span[1] - span[0]) // 4)
+        recent = make_recent_history(
             contract, info, _read(session, latest, span), _read(session, latest, span, forecasts=True)
         )
-    tail = replace(tail, warnings=[*tail.warnings, *notes])
-    return Stretch(latest.dataset_id, latest.id, latest.number, span, info.columns, tail)
+    recent = replace(recent, warnings=[*recent.warnings, *notes])
+    return CachedHistory(latest.dataset_id, latest.id, latest.number, span, info.columns, recent)
 
 
-def read_until(session: Session, dataset: str, contract: Contract, series: list[str] | None) -> str:
-    """The end of the last step that has a reading of the target, in any of `series`."""
+def readings_end(session: Session, dataset: str, contract: Contract, series: list[str] | None) -> str:
+    """Return the end of the last step that has a reading of the target, in any of `series`."""
     latest = _latest_version(session, dataset)
     info = DatasetInfo(**latest.info)
     check_fits(contract, info)
@@ -117,12 +101,12 @@ def _latest_version(session: Session, dataset: str) -> DatasetVersion:
         raise NotFoundError(error.code, detail) from None
 
 
-def _amended(session: Session, latest: DatasetVersion, contract: Contract, known: Stretch) -> RecentHistory:
-    """Reads again only the times that have changed, and the stored forecasts if any of them has."""
+def _updated_rows(session: Session, latest: DatasetVersion, contract: Contract, known: CachedHistory) -> RecentHistory:
+    """Return `known` brought up to date. This reads the changed times, and all stored forecasts if any changed."""
     (start, end), chunk = known.span, DatasetChunk
     changes = (
         select(chunk.is_forecast, func.min(chunk.first), func.max(chunk.last))
-        .where(chunk.dataset_id == latest.dataset_id, chunk.version_number > known.number)
+        .where(chunk.dataset_id == latest.dataset_id, chunk.version_number > known.version_number)
         .where(chunk.last >= start, chunk.first <= end)
         .group_by(chunk.is_forecast)
     )
@@ -131,9 +115,9 @@ def _amended(session: Session, latest: DatasetVersion, contract: Contract, known
     rows = _read(session, latest, changed[False]) if False in changed else unpack([], info)
     if True in changed:
         return make_recent_history(contract, info, rows, _read(session, latest, known.span, forecasts=True)).over(
-            known.tail
+            known.recent
         )
-    return replace(make_recent_history(contract, info, rows), forecasts=known.tail.forecasts).over(known.tail)
+    return replace(make_recent_history(contract, info, rows), forecasts=known.recent.forecasts).over(known.recent)
 
 
 def _read(session: Session, version: DatasetVersion, span: TimeRange, *, forecasts: bool = False) -> Readings:

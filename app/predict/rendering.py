@@ -1,11 +1,18 @@
-"""A reply as CSV."""
+"""Writing a forecast's reply as JSON or CSV."""
 
 import numpy as np
+import orjson
 import pyarrow as pa
 
-from kitecast.inference.columns import columns_of
+from kitecast.inference.reply import columns_of
 from kitecast.series.export import csv_header, csv_rows
 from kitecast.types import Json
+
+JSON, CSV = "application/json", "text/csv"
+
+
+def to_json(reply: Json) -> bytes:
+    return orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def to_csv(reply: Json) -> bytes:
