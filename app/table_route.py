@@ -16,7 +16,11 @@ class TableRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handler = super().get_route_handler()
-        return lambda request: handler(_TableRequest(request.scope, request.receive))
+
+        async def handle(request: Request) -> Response:
+            return await handler(_TableRequest(request.scope, request.receive))
+
+        return handle
 
 
 class _TableRequest(Request):

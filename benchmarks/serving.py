@@ -1,4 +1,4 @@
-"""One forecast over HTTP beside MLServer's, and the API's start and memory.
+"""Measures the latency of one forecast over HTTP against MLServer's, and the API's start time and memory.
 
 It trains a load model of 96 steps on generated data, and drives it with wrk on loopback. Overhead is the latency less
 the time that onnxruntime alone takes on the same inputs. The servers take turns, and each figure is the median of the
@@ -39,7 +39,7 @@ PEERS = ("MLServer, sent the graph's inputs", "MLServer, sent only the readings"
 
 
 def prepare(http: httpx.Client, rows: pd.DataFrame, budget: int) -> bytes:
-    """Trains on the first rows, stores the rest with a daily weather forecast for three days, and gives the file."""
+    """Train on the first rows, store the rest with daily three-day weather forecasts, and return the model file."""
     harness.train(http, rows[: TRAINING_DAYS * DAY], {}, JOB | {"time_budget_s": budget})
     live = rows[TRAINING_DAYS * DAY :]
     checked(http.patch("/datasets/grid/rows", files={"file": ("rows.csv", live.to_csv(index=False).encode())}))
@@ -60,7 +60,7 @@ def graph_inputs(model: Predictor, rows: pd.DataFrame, calendar: Floats, origin:
 
 
 def bare_timer(model: Predictor, rows: pd.DataFrame, calendar: Floats) -> Callable[[], float]:
-    """It moves through the origins too: given one input again and again, a processor learns the trees' branches."""
+    """Return a timer of onnxruntime alone. It varies the input, or the processor would learn the trees' branches."""
     feeds = itertools.cycle(
         {key: value if key == "series" else value.astype(np.float32, "C") for key, value in inputs.items()}
         for inputs in [graph_inputs(model, rows, calendar, origin) for origin in ORIGINS]
@@ -85,7 +85,7 @@ def traffic(model: Predictor, rows: pd.DataFrame, calendar: Floats, url: str, pe
 
 
 def check_agreement(kinds: dict[str, Traffic]) -> None:
-    """All four are asked about the same origin, and must give the same forecast."""
+    """Stop unless all four kinds of request give the same forecast for the same origin."""
     replies = [
         checked(httpx.post(one.url, json=orjson.loads(one.bodies[0]), trust_env=False)) for one in kinds.values()
     ]

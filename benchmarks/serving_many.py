@@ -1,4 +1,4 @@
-"""1,000 series in one call, with the load model of 96 steps, and what such a call does to small ones beside it.
+"""Measures a call that forecasts 96 steps of load for 1,000 series, and how long small calls wait beside it.
 
 The model has the lookback that a longer history gets by default, and is trained on a month of generated data.
 """
@@ -22,7 +22,7 @@ DAY, DAYS, LOOKBACK, REPEATS = 96, 30, 1440, 5
 
 
 def meters(count: int) -> pd.DataFrame:
-    """With days to spare for the calls."""
+    """Return generated rows for `count` series, with three days beyond the training data for the calls."""
     each = (harness.generated(DAYS + 3, DAY, seed).assign(series=f"meter-{seed}") for seed in range(count))
     return pd.concat(each)
 
@@ -33,7 +33,7 @@ def parquet(rows: pd.DataFrame) -> bytes:
 
 
 def post(url: httpx.URL, body: bytes) -> None:
-    """httpx takes longer to send a large body than the server takes to read it."""
+    """Send a request with `http.client`. httpx takes longer to send a large body than the server takes to read it."""
     with closing(HTTPConnection(url.host, url.port)) as connection:
         connection.request("POST", "/predict", body)
         reply = connection.getresponse()

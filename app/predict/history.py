@@ -25,7 +25,7 @@ LATEST_VERSION = (
     select(DatasetVersion.id)
     .where(DatasetVersion.dataset_id == select(Dataset.id).where(Dataset.name == bindparam("name")).scalar_subquery())
     .order_by(DatasetVersion.number.desc())
-    .suffix_with("LIMIT 1")
+    .limit(1)
 )
 
 
@@ -46,7 +46,7 @@ class CachedHistory:
 
 def latest_version_id(database: Database, dataset: str) -> int | None:
     """Return the id of a dataset's newest version. Ids are never reused, so replacing the dataset changes it too."""
-    with database.engine.connect() as connection:
+    with database.engine.connect().execution_options(single_statement=True) as connection:
         return connection.scalar(LATEST_VERSION, {"name": dataset})
 
 

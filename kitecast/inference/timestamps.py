@@ -68,12 +68,28 @@ def _block(grid: Grid, phase: int, block: int, ending: str | None) -> list[str]:
     return [stamp + ending for stamp in np.datetime_as_string(times if ending else grid.local(times)).tolist()]
 
 
+@lru_cache(maxsize=256)
+def _block_text(grid: Grid, phase: int, block: int, ending: str | None) -> str:
+    return ",".join(_block(grid, phase, block, ending))
+
+
 def _are_as_expected(grid: Grid, time: int, skip: int, stamps: list[Any]) -> bool:
+    """Return whether `stamps` are the steps from `skip` after `time`, written in one of the forms of `render`."""
     if not isinstance(last := stamps[-1], str) or len(stamps) * grid.step.mean_seconds > 1e10:
         return False
-    ending = last[len("2025-01-01T00:00:00") :]
-    fixed = grid.is_zoned and (not ending or ending in UTC_ENDINGS)
-    return stamps == render(grid, time, skip, len(stamps), ending if fixed else None)
+    written = last[len("2025-01-01T00:00:00") :]
+    ending = written if grid.is_zoned and (not written or written in UTC_ENDINGS) else None
+    number, phase = step_number(grid, time)
+    first, offset = divmod(number + skip, BLOCK_STEPS)
+    blocks = range(first, first + (offset + len(stamps) - 1) // BLOCK_STEPS + 1)
+    expected = ",".join([_block_text(grid, phase, block, ending) for block in blocks])
+    width = len(last) + 1
+    if len(expected) + 1 != width * BLOCK_STEPS * len(blocks):  # Offsets of the distant past may have seconds.
+        return False
+    try:  # One long text is compared several times faster than a list of short ones.
+        return ",".join(stamps) == expected[offset * width : (offset + len(stamps)) * width - 1]
+    except TypeError:
+        return False
 
 
 def _check_steps(grid: Grid, times: Times, stamps: list[Any], where: str) -> None:

@@ -21,19 +21,19 @@ class _Item:
     """A column's name or its values. No two items are equal, so a dict of them keeps a repeated name."""
 
     __slots__ = ("value",)
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
+    value: Any
 
 
 def _read_item(_type: type, value: Any) -> _Item:
-    if type(value) is not list:
-        return _Item(value)
-    if len(value) > LONG_COLUMN_ROWS:
-        # msgspec holds the interpreter's lock for a whole column. This lets the requests that have waited finish.
-        time.sleep(PAUSE_S)
-    numbers = to_numbers(value)
-    return _Item(value if numbers is None else numbers)
+    item = _Item()
+    item.value = value
+    if type(value) is list:
+        if len(value) > LONG_COLUMN_ROWS:
+            # msgspec holds the interpreter's lock for a whole column. This lets the requests that have waited finish.
+            time.sleep(PAUSE_S)
+        if (numbers := to_numbers(value)) is not None:
+            item.value = numbers
+    return item
 
 
 _TableOrValue = dict[_Item, _Item] | list[Any] | str | int | float | bool | None

@@ -34,11 +34,12 @@ def check_unique_columns(table: str, columns: Iterable[str]) -> None:
 
 def check_columns(table: str, columns: Json, first: str) -> None:
     """Refuse a table unless every column is a list with as many values as the column `first`."""
-    for name in (first, *columns):
-        column = columns[name]
+    for name, column in columns.items():
         if not isinstance(column, COLUMN_TYPES):
             raise InputError("bad_table", f"{table}.{name:.80} is {column!r:.60}. Send a list of values.")
-        check_length(f"{table}.{name}", len(column), len(columns[first]))
+    rows = len(columns[first])
+    for name, column in columns.items():
+        check_length(f"{table}.{name}", len(column), rows)
 
 
 def check_length(column: str, count: int, rows: int) -> None:
@@ -111,22 +112,19 @@ class JsonTable:
 
         A missing value is NaN, and a label becomes its position in `categories`.
         """
-        whole = np.array(
-            [
-                self._label_codes(column, categories[column], warnings) if column in categories else self._array(column)
-                for column in self.columns
-            ],
-            float,
-        )
-        self._check_magnitude(self.columns, whole)
+        columns = [
+            self._label_codes(column, categories[column], warnings) if column in categories else self._array(column)
+            for column in self.columns
+        ]
+        whole = self._to_float32(self.columns, columns)
         if len(self.rows) == 1:
-            return whole[None, :, rows[0, 0] : rows[0, -1] + 1].astype(np.float32)
-        return whole[:, rows].swapaxes(0, 1).astype(np.float32, order="C")
+            return whole[None, :, rows[0, 0] : rows[0, -1] + 1]
+        return np.ascontiguousarray(whole[:, rows].swapaxes(0, 1))
 
     def numbers(self, column: str) -> Floats:
         """Return a column as float64, with NaN for null."""
         numbers = self._array(column).astype(float)
-        self._check_magnitude([column], numbers[None])
+        self._to_float32([column], [numbers])
         return numbers
 
     def _array(self, column: str) -> Floats:
@@ -134,15 +132,18 @@ class JsonTable:
         if (numbers := to_numbers(cells) if isinstance(cells, list) else cells) is not None:
             return numbers
         for at, cell in enumerate(cells):
-            if cell is not None and (isinstance(cell, bool) or not isinstance(cell, Real) or abs(cell) > FLOAT32_MAX):
+            if cell is not None and (type(cell) is bool or not issubclass(type(cell), Real) or abs(cell) > FLOAT32_MAX):
                 raise self._not_a_number(column, at)
         return np.array(cells, float)  # A caller in Python may pass numbers of other types, such as numpy's.
 
-    def _check_magnitude(self, columns: Sequence[str], numbers: Floats) -> None:
-        """Refuse a value in `numbers`, which is [column, row], that float32 cannot hold."""
-        if np.count_nonzero(too_large := np.abs(numbers) > FLOAT32_MAX):
+    def _to_float32(self, names: Sequence[str], columns: list[Floats]) -> Floats:
+        """Return the columns as one array, and refuse a value that float32 cannot hold."""
+        with np.errstate(over="ignore"):
+            whole = np.array(columns, np.float32)
+        if np.count_nonzero(too_large := np.isinf(whole)):
             position, at = np.argwhere(too_large)[0]
-            raise self._not_a_number(columns[position], at)
+            raise self._not_a_number(names[position], at)
+        return whole
 
     def _not_a_number(self, column: str, at: int) -> InputError:
         return InputError(
@@ -222,7 +223,7 @@ class JsonTable:
 
 
 def _float_array(cells: list[Any]) -> Floats | None:
-    """Return the cells as an array if every one is a float. This is a tenth of the cost of numpy and a type check.
+    """Return the cells as an array if every one is a float. This is many times faster than `np.array`.
 
     MessagePack writes a list as a short header and its items, and a float as one marker byte and eight big-endian
     bytes. So the markers show the cells' types, and the array is a view of the bytes between them.

@@ -1,5 +1,6 @@
 """/et0, /irrigation, /runoff and /grassland, starting from the examples in /docs."""
 
+import json
 from copy import deepcopy
 
 import pytest
@@ -192,3 +193,13 @@ def test_a_plan_that_outlasts_the_grazing_season_is_called_overgrazing(client):
     assert post(client, "/grassland/plan").json()["warnings"] == []
     reply = post(client, "/grassland/plan", {"conversion.season_days": 60, "herd": 1100, "can_house": 1100}).json()
     assert "'river' is overgrazed" in reply["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("path", "column"), [("/et0", "tmax"), ("/runoff/scores", "observed"), ("/irrigation", "timestamp")]
+)
+def test_a_column_that_is_sent_twice_is_refused(client, path, column):
+    body = json.dumps(EXAMPLES[path]).replace(f'"{column}":', f'"{column}": [], "{column}":', 1)
+    problem = client.post(path, content=body, headers={"Content-Type": "application/json"}).json()
+    assert (problem["status"], problem["code"]) == (422, "bad_table")
+    assert column in problem["detail"]

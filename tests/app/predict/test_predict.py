@@ -5,6 +5,7 @@ from itertools import count
 
 import orjson
 import pytest
+from fastapi.routing import iter_route_contexts
 from sqlalchemy import event
 
 from app.models import service as models
@@ -194,3 +195,14 @@ def test_the_documented_example_fits_the_example_job(client, store):
     body = ok(client.get("/openapi.json"))["paths"]["/predict"]["post"]["requestBody"]
     (example,) = body["content"]["application/json"]["schema"]["examples"]
     assert ok(client.post("/predict", json=example))["timestamp"] == example["future"]["timestamp"]
+
+
+def test_the_one_route_is_documented_and_measured(client, store):
+    assert [route.methods for route in iter_route_contexts(client.app.routes) if route.path == "/predict"] == [{"POST"}]
+    document = ok(client.get("/openapi.json"))
+    reply = document["paths"]["/predict"]["post"]["responses"]["200"]["content"]["application/json"]["schema"]
+    assert "forecast" in document["components"]["schemas"][reply["$ref"].rpartition("/")[2]]["required"]
+    assert client.get("/predict").json()["code"] == "method_not_allowed"
+    store()
+    served(client)
+    assert 'method="POST",route="/predict",status="200"' in client.get("/metrics").text

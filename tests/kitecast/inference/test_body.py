@@ -8,6 +8,7 @@ from kitecast.errors import InputError, KitecastError
 from kitecast.inference import Predictor
 from kitecast.inference.request import Request
 from kitecast.series.body import parse_request
+from kitecast.series.reader.formats.json_table import json_cells
 from kitecast.series.table import to_numbers
 from tests.support.tiny_model import by_position, model_file, request_for
 
@@ -134,3 +135,17 @@ def test_a_body_that_is_no_json_object_is_refused(body):
     with pytest.raises(InputError) as caught:
         parse_request(body)
     assert caught.value.code == "invalid_request"
+
+
+@pytest.mark.parametrize(
+    ("body", "code"),
+    [
+        (b'{"timestamp": ["2025-01-01"], "load": [1], "load": [2]}', "bad_json"),
+        (b'{"timestamp": ["2025-01-01"], "load": 1}', "bad_json"),
+        (b'{"timestamp": ["2025-01-01"], "load": [1, 2]}', "uneven_columns"),
+    ],
+)
+def test_an_upload_gets_the_same_checks_under_its_own_codes(body, code):
+    with pytest.raises(InputError, match="load") as caught:
+        json_cells(body)
+    assert caught.value.code == code
