@@ -5,6 +5,7 @@ from itertools import count
 
 import orjson
 import pytest
+from fastapi.routing import iter_route_contexts
 from sqlalchemy import event
 
 from app.models import service as models
@@ -15,6 +16,7 @@ from kitecast.inference import Predictor
 from tests.support.backends import wait_for
 from tests.support.jobs import ok, refusal
 from tests.support.tiny_model import contract, model_file, request_for
+from tests.support.versions import new_version
 
 REQUEST = {"model": "site"} | request_for(contract())
 JOB_IDS = count(1)
@@ -24,7 +26,8 @@ JOB_IDS = count(1)
 def store(database):
     def store(name="site", **fields):
         origin = {"job_id": next(JOB_IDS), "dataset": name, "dataset_version": 1, "spec": {}, "libraries": {}}
-        contents = {"onnx": model_file(**fields), "contract": {}, "metrics": {}, "report": {}, "holdout": b""}
+        metrics = new_version().metrics
+        contents = {"onnx": model_file(**fields), "contract": {}, "metrics": metrics, "report": {}, "holdout": b""}
         with database.write() as session:
             models.add_version(session, ModelVersion(name=name, **origin, **contents))
 
@@ -182,7 +185,7 @@ def test_the_least_recently_used_model_makes_room(client, store, settings, monke
         store(name)
     for name in "abac":
         served(client, name)
-    assert [version.name for version in client.app.state.forecaster.cache.loaded] == ["a", "c"]
+    assert [version.name for version in client.app.state.predict_service.cache.loaded] == ["a", "c"]
     assert served(client, "b") == 1
 
 
@@ -192,3 +195,14 @@ def test_the_documented_example_fits_the_example_job(client, store):
     body = ok(client.get("/openapi.json"))["paths"]["/predict"]["post"]["requestBody"]
     (example,) = body["content"]["application/json"]["schema"]["examples"]
     assert ok(client.post("/predict", json=example))["timestamp"] == example["future"]["timestamp"]
+
+
+def test_the_one_route_is_documented_and_measured(client, store):
+    assert [route.methods for route in iter_route_contexts(client.app.routes) if route.path == "/predict"] == [{"POST"}]
+    document = ok(client.get("/openapi.json"))
+    reply = document["paths"]["/predict"]["post"]["responses"]["200"]["content"]["application/json"]["schema"]
+    assert "forecast" in document["components"]["schemas"][reply["$ref"].rpartition("/")[2]]["required"]
+    assert client.get("/predict").json()["code"] == "method_not_allowed"
+    store()
+    served(client)
+    assert 'method="POST",route="/predict",status="200"' in client.get("/metrics").text
