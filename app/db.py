@@ -151,5 +151,7 @@ def _configure_sqlite(connection: Any, _record: object) -> None:
 
 
 def _begin_sqlite(connection: Connection) -> None:
+    if connection.get_execution_options().get("single_statement"):  # One statement needs no transaction around it.
+        return
     # A read that turns into a write fails at once under contention, whatever the busy timeout.
     connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")

@@ -53,7 +53,7 @@ def predict(
 
 
 def _show(reply: dict[str, Any]) -> None:
-    from kitecast.inference.columns import columns_of
+    from kitecast.inference.reply import columns_of
 
     if sys.stdout.isatty():
         columns = columns_of(reply)
@@ -63,6 +63,6 @@ def _show(reply: dict[str, Any]) -> None:
 
 
 def _csv(reply: dict[str, Any]) -> bytes:
-    from app.predict.table import to_csv
+    from app.predict.rendering import to_csv
 
     return to_csv(reply)

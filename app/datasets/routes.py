@@ -32,13 +32,14 @@ from app.dependencies import AppDatabase, ReadSession, WriteSession
 from app.names import Name
 from app.paging import Page, Paging
 from app.problems import invalid_request
+from app.table_route import TableRoute
 from kitecast.errors import InputError
 from kitecast.series.export import PARQUET, to_columns, to_csv, to_parquet
 from kitecast.series.overview import MOST_COLUMNS, USUAL_POINTS, Overview, overview_of
 from kitecast.series.readings import DatasetInfo
 from kitecast.types import Json
 
-router = APIRouter(prefix="/datasets", tags=["datasets"])
+router = APIRouter(prefix="/datasets", tags=["datasets"], route_class=TableRoute)
 
 MULTIPART = "multipart/form-data"
 VersionNumber = Annotated[int | None, Query(ge=1, description="By default the latest.")]

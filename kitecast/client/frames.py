@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from kitecast.errors import InputError
-from kitecast.inference.columns import columns_of
+from kitecast.inference.reply import columns_of
 from kitecast.series.grid import Grid, Step
 from kitecast.series.readings import SERIES, TIME
 from kitecast.series.vocabulary import UTC_WORDS, names_end

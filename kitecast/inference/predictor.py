@@ -9,9 +9,9 @@ import onnxruntime
 import orjson
 
 from kitecast.errors import InputError
+from kitecast.inference.calendar_cache import CalendarCache
 from kitecast.inference.checks import cached_limits, check_window
 from kitecast.inference.contract import METADATA_KEY, Contract
-from kitecast.inference.days import Days
 from kitecast.inference.reply import Outputs, make_reply
 from kitecast.inference.request import Request
 from kitecast.inference.window import Window, read_window
@@ -38,7 +38,7 @@ class Predictor:
         self.contract = _read_contract(self._session.get_modelmeta().custom_metadata_map)
         self._inputs = [node.name for node in self._session.get_inputs()]
         self._series = {name: position for position, name in enumerate(self.contract.series)}
-        self._limits, self._days = cached_limits(self.contract), Days(self.contract)
+        self._limits, self._calendar = cached_limits(self.contract), CalendarCache(self.contract)
 
     def run(self, history: Floats, future: Floats | None, calendar: Floats, series: Ints) -> tuple[Floats, Floats]:
         """Return the graph's `forecast` and `quantiles`, unchecked. `kitecast.inference.contract` gives the shapes."""
@@ -66,7 +66,7 @@ class Predictor:
         return Outputs(*self._run_window(window), degraded)
 
     def _run_window(self, window: Window) -> tuple[Floats, Floats]:
-        calendar, warnings = self._days.around(window.end)
+        calendar, warnings = self._calendar.around(window.end)
         window.warnings.extend(warnings)
         history = window.history.values
         future = padded(window.future.values, 0, self.contract.span) if window.future else history[:, :0]

@@ -4,7 +4,7 @@ import numpy as np
 
 from kitecast.errors import InputError
 from kitecast.inference.window import Window
-from kitecast.series.table import Table, is_by_position
+from kitecast.series.table import JsonTable, is_by_position
 from kitecast.series.timeline import step_times
 from kitecast.types import Json
 
@@ -16,7 +16,7 @@ def override(window: Window, cells: Json) -> None:
         raise InputError("unknown_column", "The model has no future columns. Leave `future` out.")
     sent = cells["columns"] if is_by_position(cells) and isinstance(cells["columns"], list) else cells
     named = [name for name in contract.future_columns if name in sent] or contract.future_columns
-    table = Table("future", cells, named, {name: position for position, name in enumerate(contract.series)})
+    table = JsonTable("future", cells, named, {name: position for position, name in enumerate(contract.series)})
     times = step_times(contract.grid, window.end, future.values.shape[2], 1)
     if table.rows.keys() - set(window.series.tolist()):
         raise InputError("uneven_series", "future has a series that `series` leaves out. Add it there, or drop it.")

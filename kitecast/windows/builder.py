@@ -71,7 +71,10 @@ def build_windows(
 def cut(values: Floats, series: Ints, starts: Ints, length: int) -> Floats:
     """Return a float32 copy of `length` steps of each of `series`, with NaN for the steps that `values` lacks."""
     first, stop = int(starts.min()), int(starts.max()) + length
-    return np.asarray(sliding_window_view(padded(values, first, stop - first), length, -1)[series, :, starts - first])
+    rows = padded(values, first, stop - first)
+    if stop - first == length:  # All windows start at the same step, as they do in serving.
+        return rows[series]
+    return np.asarray(sliding_window_view(rows, length, -1)[series, :, starts - first])
 
 
 def padded(values: Floats, first: int, count: int) -> Floats:
@@ -86,5 +89,7 @@ def padded(values: Floats, first: int, count: int) -> Floats:
 
 def _steps_unread(targets: Floats) -> Ints:
     """Return how many steps each history has after its last reading."""
+    if not np.count_nonzero(np.isnan(targets[:, -1])):
+        return np.zeros(len(targets), int)
     is_read = ~np.isnan(targets[:, ::-1])
     return np.asarray(np.where(is_read.any(axis=1), is_read.argmax(axis=1), targets.shape[1]))
