@@ -202,7 +202,9 @@ def _check_scale(
     by_column: dict[str, dict[int, ScaleVerdict]] = {}
     for one in suspects:
         if (trained := one.limits.trained) is not None:
-            level, is_reliable = level_of(table.values[one.row, one.at], window.contract.lookback)
+            steps = window.contract.fitted_lookback
+            values = table.values[one.row, one.at]
+            level, is_reliable = level_of(values[-steps:] if table is window.history else values, steps)
             sample = Sample(one.low, one.high, level, is_reliable and table is window.history)
             if verdict := judge(one.limits.meaning, sample, trained, one.limits.months):
                 by_column.setdefault(table.columns[one.at], {})[one.row] = verdict
@@ -228,10 +230,11 @@ def _degraded_series(window: Window) -> Mask:
         missing = np.isnan(table.values)
         if not missing.any():
             continue
-        degraded |= (missing.mean(axis=2) > MATERIAL_SHARE).any(axis=1)
         if table is window.history:
-            degraded |= missing[:, 0, -int(np.ceil(MATERIAL_SHARE * contract.horizon)) :].all(axis=1)
             _check_target(window, np.all(missing[:, 0], axis=1))
+            missing = missing[..., : max(missing.shape[2] - window.late_steps, 1)][..., -contract.fitted_lookback :]
+            degraded |= missing[:, 0, -int(np.ceil(MATERIAL_SHARE * contract.horizon)) :].all(axis=1)
+        degraded |= (missing.mean(axis=2) > MATERIAL_SHARE).any(axis=1)
     return degraded
 
 
@@ -239,7 +242,7 @@ def _check_target(window: Window, is_unread: Mask) -> None:
     if not is_unread.any():
         return
     contract = window.contract
-    fact = f"history.{contract.target} has no usable reading in its last {contract.lookback} steps"
+    fact = f"history.{contract.target} has no usable reading in its last {window.history.values.shape[2]} steps"
     fact += in_series(window.ids(is_unread))
     if contract.rules.needs_recent_target:
         causes = "null, out of bounds, stuck" if contract.target in contract.restricted_columns else "null, stuck"

@@ -64,7 +64,8 @@ class SeriesProfile(Record):
 
 
 class Contract(Record):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
+    """Format 1 has no `min_history`, `fitted_lookback` or `meanings`. The graph's inputs and outputs are the same."""
     kind: Kind
     target: str
     step: str
@@ -76,8 +77,12 @@ class Contract(Record):
     gap: int
     """Steps between the last reading and the first forecast step. `future` covers them too."""
     lookback: int
-    min_history: int = 0
-    fitted_lookback: int = 0
+    """The most steps of history that help a forecast."""
+    min_history: int = Field(default_factory=lambda fields: fields.get("lookback"))
+    """The fewest steps of history that are accepted."""
+    fitted_lookback: int = Field(default_factory=lambda fields: fields.get("lookback"))
+    """The last steps of the history, which the members that were fitted to the dataset read. Missing values and each
+    column's level are judged on these."""
     history_columns: tuple[str, ...]
     """The columns that a request sends. A derived input column is replaced by the station's weather columns."""
     future_columns: tuple[str, ...]

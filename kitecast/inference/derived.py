@@ -20,7 +20,7 @@ def derive_history(contract: Contract, derived: Derived, table: JsonTable, warni
         rows = table.rows[0][-contract.lookback :]
         times = step_times(grid, history_end(contract, stamps, "history.timestamp"), len(rows), 1 - len(rows))
     else:
-        rows, times = _whole_days(grid, stamps, contract.lookback)
+        rows, times = _whole_days(grid, stamps, contract.min_history, contract.lookback)
     raw = {name: table.numbers(name)[rows] for name in derived.weather.columns.values()}
     days, columns = derived.compute(grid, times, raw)
     warnings.extend(f"history: {warning}" for warning in days.warnings())
@@ -32,8 +32,8 @@ def derive_history(contract: Contract, derived: Derived, table: JsonTable, warni
     return {"timestamp": contract.grid.format(days.times)} | cells, lacking
 
 
-def _whole_days(grid: Grid, stamps: list[str], count: int) -> tuple[Ints, Times]:
-    """Return a logger's rows and times for the last `count` whole days. The day in progress is forecast, not read."""
+def _whole_days(grid: Grid, stamps: list[str], count: int, most: int) -> tuple[Ints, Times]:
+    """Return a logger's rows and times for its last `count` to `most` whole days. The day in progress is forecast."""
     times = TimestampedTable.model_construct(timestamp=stamps).times(grid, gaps=False)
     today = grid.local(grid.times(times[-1], 1, 1)).astype("M8[D]")[0]
     days = grid.local(times).astype("M8[D]")
@@ -43,5 +43,5 @@ def _whole_days(grid: Grid, stamps: list[str], count: int) -> tuple[Ints, Times]
             f"history starts on {days[0]}, but the model needs the logger's rows of the last {count} whole days, from "
             f"{today - count}. Send them all, with null for a missing value.",
         )
-    rows = np.flatnonzero((today - count <= days) & (days < today))
+    rows = np.flatnonzero((max(today - most, min(days[0] + 1, today - count)) <= days) & (days < today))
     return rows, times[rows]

@@ -68,7 +68,13 @@ class Predictor:
     def _run_window(self, window: Window) -> tuple[Floats, Floats]:
         calendar, warnings = self._calendar.around(window.end)
         window.warnings.extend(warnings)
-        history = window.history.values
+        contract, steps = self.contract, window.history.values.shape[2]
+        if steps < contract.fitted_lookback:
+            window.warnings.append(
+                f"The history has {steps} steps. With fewer than {contract.fitted_lookback}, the forecast rests more "
+                "on the pre-trained member, and is less accurate than the model's scores."
+            )
+        history = padded(window.history.values, steps - contract.lookback, contract.lookback)
         future = padded(window.future.values, 0, self.contract.span) if window.future else history[:, :0]
         windows = Windows(history, future, calendar.transpose(0, 2, 1), window.series)
         forecast, quantiles = self.run(*windows.as_onnx_inputs()) if len(history) == 1 else self._run_many(windows)
@@ -100,10 +106,10 @@ class Predictor:
 def _read_contract(metadata: dict[str, str]) -> Contract:
     try:
         fields = orjson.loads(metadata[METADATA_KEY])
-        if (found := fields["format"]) != (known := Contract.model_fields["format"].default):
+        if (found := fields["format"]) not in range(1, 1 + (known := Contract.model_fields["format"].default)):
             raise InputError(
                 "unknown_model_format",
-                f"The model file has format {found!r:.20}, and this Kitecast reads format {known}. Run it with the "
+                f"The model file has format {found!r:.20}, and this Kitecast reads formats 1 to {known}. Run it with the "
                 "version of Kitecast that made it.",
             )
         return Contract.model_validate(fields)

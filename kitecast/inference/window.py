@@ -45,6 +45,8 @@ class Window:
     warnings: list[str]
     lacks_weather: bool = False
     """Whether too much of the weather behind a derived column is missing."""
+    late_steps: int = 0
+    """How many of the history's last steps are not overdue yet, so that lacking them does not degrade the forecast."""
 
     @property
     def tables(self) -> list[TableValues]:
@@ -92,9 +94,8 @@ def read_window(contract: Contract, known: Mapping[str, int], request: Request) 
         table = JsonTable("history", cells, contract.input_columns, known)
     end = _common_end(contract, table)
     series = list(table.rows)
-    rows = np.array([own[-contract.lookback :] for own in table.rows.values()])
-    values = table.values(rows, contract.categories, warnings)
-    history = TableValues(table.name, table.columns, values, 1 - contract.lookback)
+    values = _history_values(contract, table, warnings)
+    history = TableValues(table.name, table.columns, values, 1 - values.shape[2])
 
     horizon, future = request.horizon or contract.horizon, None
     if request.future is not None or contract.future_columns:
@@ -104,6 +105,20 @@ def read_window(contract: Contract, known: Mapping[str, int], request: Request) 
             rows = np.array([table.rows[one][: contract.gap + horizon] for one in series])
             future = TableValues(table.name, table.columns, table.values(rows, contract.categories, warnings), 1)
     return Window(contract, np.array(series, np.int64), end, horizon, history, future, warnings, lacks_weather)
+
+
+def _history_values(contract: Contract, table: JsonTable, warnings: list[str]) -> Floats:
+    """Return at most `lookback` steps. A series that is shorter than the others is missing its first ones."""
+    steps = min(max(map(len, table.rows.values())), contract.lookback)
+    lacking = [max(steps - len(own), 0) for own in table.rows.values()]
+    rows = [
+        np.pad(own, (count, 0)) if count else own[-steps:]
+        for own, count in zip(table.rows.values(), lacking, strict=True)
+    ]
+    values = table.values(np.array(rows), contract.categories, warnings)
+    if any(lacking):
+        values = np.where(np.arange(steps) < np.array(lacking)[:, None, None], np.float32(np.nan), values)
+    return values
 
 
 def _where(contract: Contract, table: JsonTable, series: int) -> str:
@@ -119,11 +134,11 @@ def _common_end(contract: Contract, table: JsonTable) -> int:
             continue
         checked, where = stamps, _where(contract, table, series)
         ends.setdefault(history_end(contract, stamps, where), f"{where} ends at {stamps[-1]}")
-        if len(stamps) < contract.lookback:
+        if len(stamps) < contract.min_history:
             raise InputError(
                 "history_too_short",
-                f"{where} has {len(stamps)} steps, but the model needs the last {contract.lookback} of "
-                f"{contract.step}. Send them all, with null for a missing value.",
+                f"{where} has {len(stamps)} steps, but the model needs at least the last {contract.min_history} of "
+                f"{contract.step}. Send up to {contract.lookback}, with null for a missing value.",
             )
         if len(ends) > 1:
             raise InputError(

@@ -17,7 +17,7 @@ def breaking_changes(old: Contract, new: Contract) -> list[str]:
 
 def _changed_terms(old: Contract, new: Contract) -> Iterator[str]:
     changed = [name for name in MUST_STAY if getattr(old, name) != getattr(new, name)]
-    changed += ["horizon"] * (new.horizon < old.horizon) + ["lookback"] * (new.lookback > old.lookback)
+    changed += ["horizon"] * (new.horizon < old.horizon) + ["min_history"] * (new.min_history > old.min_history)
     changed += ["kind"] * (old.kind not in ("generic", new.kind))
     for name in changed:
         yield f"`{name}` is {getattr(new, name)!r}, not {getattr(old, name)!r}"

@@ -9,6 +9,7 @@ from kitecast.inference.contract import Contract
 from kitecast.jobs.planning.split import HOLDOUT_SHARE
 from kitecast.jobs.results import Report
 from kitecast.lifecycle.rules import FEWEST_ORIGINS, FEWEST_STEPS
+from kitecast.models.registry import PRETRAINED
 from kitecast.series.grid import DAY_S
 from kitecast.series.panel import Panel
 from kitecast.series.plausibility import unit_jumps
@@ -23,8 +24,11 @@ RECENT_HOLDOUTS, RECENT_MARGIN = 5, 0.2
 def next_spec(spec: Json, contract: Contract, report: Report, changes: Json) -> Json:
     """Return the job that made a version, with a rolling training window, a warm start, and then `changes`."""
     window = {} if contract.grid.step.is_dated else {"window": USUAL_WINDOW}
-    # The defaults of these follow the data, and the next version must take the same requests.
-    terms = {"lookback": contract.lookback, "past_covariates": contract.past_columns}
+    # The defaults of these follow the data, and the next version must take the same requests. With the pre-trained
+    # member it does so whatever its lookback, which is then free to grow with the history.
+    terms: Json = {"past_covariates": contract.past_columns}
+    if all(member.architecture != PRETRAINED for member in report.members):
+        terms["lookback"] = contract.lookback
     # Each architecture starts from its member with the most weight, which is sorted last.
     start = {one.architecture: one.params for one in sorted(report.members, key=lambda one: one.weight)}
     search, asked = spec.get("search", {}) | {"start": start}, changes.get("search", {})

@@ -51,6 +51,8 @@ def issue(
     meters = check_meters(contract, request, recent, series, moment)
     steps = choose_steps(contract, request, recent, moment, meters.newest)
     window = _window(contract, request, recent, series, steps, moment)
+    if not meters.reasons:
+        window.late_steps = max(steps.end - meters.newest, 0)
     found = meters.reasons + check_weather(window, steps.length)
     result = forecast_with_fallback(predictor, window, meters, steps, request)
     outputs, reasons = _with_reasons(window, result, found)
@@ -105,7 +107,9 @@ def _series(contract: Contract, request: Request) -> Ints:
 def _window(
     contract: Contract, request: Request, recent: RecentHistory, series: Ints, steps: ForecastSteps, moment: int
 ) -> Window:
-    origin, horizon, lookback = steps.end + 1, steps.last - steps.end - contract.gap, contract.lookback
+    origin, horizon = steps.end + 1, steps.last - steps.end - contract.gap
+    # A young dataset has fewer rows than the model could use, and those before its first are not missing.
+    lookback = min(max(origin, contract.min_history), contract.lookback)
     issued_by = moment if request.is_replay else LATEST_S
     stored, now = recent.forecasts, recent.position(moment)
     forecasts = LiveForecasts(stored, recent.start_s, issued_by, now) if stored else None
