@@ -60,7 +60,9 @@ def _add_version(
         dataset=dataset,
         number=number,
         info=info.model_dump(),
-        settings=settings.model_dump(exclude_none=True),
+        # Every append stores the meanings again, so their defaults are left out.
+        settings=settings.model_dump(exclude_none=True)
+        | settings.model_dump(include={"meanings"}, exclude_defaults=True),
         change=change.model_dump(exclude_defaults=True),
     )
     session.add(version)

@@ -84,7 +84,7 @@ class RequestTables:
                     raise InputError("missing_column", f"Give the ids, {ids}, in a column or index level `series`.")
                 frame = _latest(frame.filter(wanted) if {*columns} & {*frame} else frame, latest)
                 cells = orjson.dumps(frames.to_cells(frame))
-                upload = amend.read_json_rows(cells, ReadOptions(), self._dataset_info(grid, {}), ReadOptions(), {})
+                upload = amend.read_json_rows(cells, ReadOptions(), self._dataset_info(grid, {}), ReadOptions())
             else:
                 upload = self._read_file(frames.to_parquet(frame), grid)
         except InputError as error:

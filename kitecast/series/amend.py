@@ -25,7 +25,7 @@ def read_file_rows(
     inherited: ReadOptions,
     dataset: DatasetInfo,
     precedent: ReadOptions,
-    meanings: Meanings,
+    meanings: Meanings | None = None,
 ) -> Upload:
     """Read a later file. `inherited` are the options of the first file, and `precedent` is how that file was read."""
     rows = read_file(data, Context(_options_for(given, inherited, dataset), dataset, precedent), meanings)
@@ -55,7 +55,7 @@ def _options_for(given: ReadOptions, inherited: ReadOptions, dataset: DatasetInf
 
 
 def read_json_rows(
-    body: bytes, given: ReadOptions, dataset: DatasetInfo, precedent: ReadOptions, meanings: Meanings
+    body: bytes, given: ReadOptions, dataset: DatasetInfo, precedent: ReadOptions, meanings: Meanings | None = None
 ) -> Upload:
     """Read rows that are sent as JSON columns. Their layout is fixed, so only the missing codes are inherited."""
     allowed = {"duplicates", "missing", "units", "meanings", "text_columns"}

@@ -53,10 +53,10 @@ def read_panel(file: Path | str | bytes, timezone: str | None = None, **options:
 
 def read_file(data: bytes, context: Context, stored: Meanings | None = None) -> Upload:
     """Read a file. `stored` has the meanings of the dataset that its rows are added to, if there is one."""
-    return read_cells(open_cells(data, context), context, stored or {})
+    return read_cells(open_cells(data, context), context, stored)
 
 
-def read_cells(cells: Cells, context: Context, stored: Meanings) -> Upload:
+def read_cells(cells: Cells, context: Context, stored: Meanings | None = None) -> Upload:
     options = context.options
     if not len(cells):
         raise InputError("no_rows", "There are no rows. Send at least one, with a time and a value.")
@@ -74,7 +74,7 @@ def read_cells(cells: Cells, context: Context, stored: Meanings) -> Upload:
     cells = cells.without(roles.values())
 
     id_column = find_series_column(cells, stamps.wall, context)
-    frame, meanings = _read_columns(cells.without([id_column or ""]), context, stored)
+    frame, meanings = _read_columns(cells.without([id_column or ""]), context, stored or {})
     has_values = frame.notna().any(axis="columns").to_numpy()
     series = np.zeros(len(cells), np.int64)
     if id_column:
