@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from kitecast.features.layout import Layout
 from kitecast.models.fitting.config import FitConfig
@@ -28,6 +29,8 @@ CALIBRATION_HALF_LIFE, CALIBRATION_PRIOR_FORECASTS = 14, 3
 TRAINING_HALF_LIFE, RECENT_SHARE = 30, 0.5
 """This share of the training windows is drawn from recent periods, and the rest evenly from the whole history."""
 TRAINING_WINDOWS, MOST_EPOCHS = 2000, 8
+AVERAGING_HALF_LIFE = 2
+"""A member's weights are a moving average over its updates, which evens out the luck of each one's sample."""
 LOGGED_WINDOWS_PER_PERIOD, MOST_LOGGED_WINDOWS = 48, 1000
 LOGGED_POINTS, MOST_LOGGED_POINTS = 20_000, 100_000
 """How many steps the log keeps for one series, and for a whole fleet."""
@@ -73,7 +76,9 @@ def update(
         tuning = training.model_copy(update={"schedule": "cosine", "patience": None})
         torch.manual_seed(seed)
         for member in fitted:
+            before = {name: value.clone() for name, value in member.state_dict().items()}
             member.update(examples, FitConfig(tuning, seed, epochs=epochs, check_cancelled=check_cancelled))
+            _average(member, before, 0.5 ** (math.sqrt(periods) / AVERAGING_HALF_LIFE))
 
     blending, calibration = model.prior_blending, model.prior_calibration
     scored, forecasts = log.beside(training_set.sampler.actuals, training_set.features.scaler.sizes.numpy())
@@ -103,6 +108,13 @@ def _errors_since(
     prediction = ensemble.predict(training_set.make_examples(training_set.sampler, series[drawn], origins[drawn], rng))
     errors = ErrorLog.of(prediction.blended, prediction.medians)
     return errors.rows(errors.time >= start)
+
+
+def _average(member: FittedMember, before: Mapping[str, Tensor], share: float) -> None:
+    """Move the member's weights back toward what they were, by this share of the way."""
+    for name, value in member.state_dict().items():
+        is_finite = value.isfinite() & before[name].isfinite()
+        value.copy_(torch.where(is_finite, value.lerp(before[name], share), value))
 
 
 def _period(layout: Layout) -> int:
