@@ -16,7 +16,7 @@ from kitecast.errors import InputError
 from kitecast.inference.checks import cached_limits, check_window
 from kitecast.inference.contract import Contract
 from kitecast.inference.profiles import learn_profiles
-from kitecast.inference.window import TableValues, Window
+from kitecast.inference.window import RequestWindow, TableValues
 from kitecast.series.calendar import Calendar
 from kitecast.series.columns.guess import named_quantities
 from kitecast.series.faults import FaultLimits
@@ -68,7 +68,7 @@ def judge(contract: Contract, end: np.datetime64, values: np.ndarray) -> tuple[s
     values, names, lookback = values[None].astype(np.float32), contract.history_columns, contract.lookback
     history = TableValues("history", names, values[..., :lookback], 1 - lookback)
     future = TableValues("future", names[1:], values[:, 1:, lookback:], 1)
-    window = Window(contract, np.zeros(1, int), int(end.astype(int)), contract.horizon, history, future, [])
+    window = RequestWindow(contract, np.zeros(1, int), int(end.astype(int)), contract.horizon, history, future, [])
     try:
         check_window(window, [], cached_limits(contract))
     except InputError as error:

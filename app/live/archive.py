@@ -44,7 +44,7 @@ def belongs(request: Request, issued: IssuedReply) -> bool:
     A forecast is left out if its request turns `archive` off or brings its own future covariates, if it may have read
     later weather, or if it is of steps that the model was trained on.
     """
-    return request.archive and request.future is None and request.issued_at != END and not issued.is_learned
+    return request.archive and request.future is None and request.issued_at != END and not issued.is_in_sample
 
 
 def store(session: Session, rows: Sequence[Json]) -> None:

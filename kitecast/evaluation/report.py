@@ -110,13 +110,13 @@ def score_totals(
 ) -> Scores | None:
     """Score each forecast's sum over the horizon. Each table comes with the `totals` that were learned before it."""
     parts: list[tuple[Floats, ...]] = []
-    for table, known in zip(tables, totals, strict=True):
-        if known is None:
+    for table, learned in zip(tables, totals, strict=True):
+        if learned is None:
             return None
         actual, forecast, naive = (
             table[name].to_numpy().reshape(-1, horizon) for name in ("actual", "forecast", "naive")
         )
         bands = table[quantile_columns(levels)].to_numpy().reshape(*forecast.shape, -1)
-        parts.append((actual.sum(axis=1), forecast.sum(axis=1), known.quantiles(forecast, bands), naive.sum(axis=1)))
+        parts.append((actual.sum(axis=1), forecast.sum(axis=1), learned.quantiles(forecast, bands), naive.sum(axis=1)))
     actual, forecast, bands, naive = map(np.concatenate, zip(*parts, strict=True))
     return scores(actual, forecast, bands, levels, naive)

@@ -11,7 +11,7 @@ from kitecast.errors import InputError
 from kitecast.inference.contract import MATERIAL_SHARE, ColumnRange, Contract
 from kitecast.inference.profiles import level_of
 from kitecast.inference.scale import Sample, ScaleVerdict, judge, safe_bounds, usual_range
-from kitecast.inference.window import TableValues, Window
+from kitecast.inference.window import RequestWindow, TableValues
 from kitecast.series.columns.meaning import ColumnMeaning
 from kitecast.series.columns.missing_codes import COMMONEST, has_code
 from kitecast.text import in_series, quoted
@@ -74,7 +74,7 @@ def cached_limits(contract: Contract) -> Limits:
     return limits
 
 
-def check_window(window: Window, accepted: Sequence[str], limits: Limits) -> Mask:
+def check_window(window: RequestWindow, accepted: Sequence[str], limits: Limits) -> Mask:
     """Blank the values that cannot be used, add to the window's warnings, and return which series are degraded.
 
     Raise InputError for a column in another unit, unless it is one of `accepted`. Only the columns whose extremes
@@ -109,7 +109,7 @@ def check_window(window: Window, accepted: Sequence[str], limits: Limits) -> Mas
     return np.array([window.lacks_weather] * len(window.series))
 
 
-def _suspects(window: Window, table: TableValues, limits: Limits) -> list[Suspect]:
+def _suspects(window: RequestWindow, table: TableValues, limits: Limits) -> list[Suspect]:
     is_history, months, found = table is window.history, window.months(table), []
     lows, highs = np.minimum.reduce(table.values, 2).tolist(), np.maximum.reduce(table.values, 2).tolist()
     for row, series in enumerate(window.series.tolist()):
@@ -120,7 +120,7 @@ def _suspects(window: Window, table: TableValues, limits: Limits) -> list[Suspec
     return found
 
 
-def _report_nulls(window: Window, table: TableValues, suspects: list[Suspect]) -> None:
+def _report_nulls(window: RequestWindow, table: TableValues, suspects: list[Suspect]) -> None:
     for at in sorted({one.at for one in suspects if math.isnan(one.low)}):
         missing = np.isnan(table.values[:, at])
         window.warnings.append(
@@ -129,7 +129,7 @@ def _report_nulls(window: Window, table: TableValues, suspects: list[Suspect]) -
         )
 
 
-def _blank_invalid(window: Window, table: TableValues, suspects: list[Suspect], accepted: Sequence[str]) -> None:
+def _blank_invalid(window: RequestWindow, table: TableValues, suspects: list[Suspect], accepted: Sequence[str]) -> None:
     """Blank each column's own missing codes and its values outside the declared bounds, as training did."""
     restricted = window.contract.restricted_columns
     for at in sorted({one.at for one in suspects if table.columns[one.at] in restricted}):
@@ -149,7 +149,7 @@ def _blank_invalid(window: Window, table: TableValues, suspects: list[Suspect], 
         _blank(window, table, at, outside, f"outside its declared bounds of {low:g} to {high:g}")
 
 
-def _blank_common_codes(window: Window, table: TableValues, suspects: list[Suspect]) -> None:
+def _blank_common_codes(window: RequestWindow, table: TableValues, suspects: list[Suspect]) -> None:
     """Blank -999 and its like where they lie below the range of training, unless a declared bound allows them."""
     contract = window.contract
     for at in sorted({one.at for one in suspects}):
@@ -160,7 +160,7 @@ def _blank_common_codes(window: Window, table: TableValues, suspects: list[Suspe
             _blank(window, table, at, has_code(values, COMMONEST) & (values < floors[:, None]), "a code for no reading")
 
 
-def _blank(window: Window, table: TableValues, at: int, marked: Mask, reason: str) -> None:
+def _blank(window: RequestWindow, table: TableValues, at: int, marked: Mask, reason: str) -> None:
     if marked.any():
         values = table.values[:, at]
         window.warnings.append(
@@ -170,7 +170,7 @@ def _blank(window: Window, table: TableValues, at: int, marked: Mask, reason: st
         values[marked] = np.nan
 
 
-def _blank_faults(window: Window, *, spikes: bool) -> None:
+def _blank_faults(window: RequestWindow, *, spikes: bool) -> None:
     """Treat the target's stuck runs and spikes as missing, as training did."""
     contract, faulty = window.contract, []
     for row, series in enumerate(window.series.tolist()):
@@ -188,7 +188,7 @@ def _blank_faults(window: Window, *, spikes: bool) -> None:
         window.warnings.append(f"history.{contract.target} is also stuck or spikes{in_series(window.ids(rest))}.")
 
 
-def _periods(window: Window, marked: Mask) -> str:
+def _periods(window: RequestWindow, marked: Mask) -> str:
     stamps = window.stamps(window.history.skip, len(marked))
     edges = np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2)
     periods = [stamps[start] + (f" to {stamps[stop - 1]}" if stop > start + 1 else "") for start, stop in edges]
@@ -196,7 +196,7 @@ def _periods(window: Window, marked: Mask) -> str:
 
 
 def _check_scale(
-    window: Window, table: TableValues, suspects: list[Suspect], accepted: Sequence[str], *, warn: bool = True
+    window: RequestWindow, table: TableValues, suspects: list[Suspect], accepted: Sequence[str], *, warn: bool = True
 ) -> None:
     """Refuse a column that is clearly in another unit, and warn of one that is only unusual."""
     by_column: dict[str, dict[int, ScaleVerdict]] = {}
@@ -223,7 +223,7 @@ def _check_scale(
             window.warnings.append(f"{fact} The forecast is less sure than usual.")
 
 
-def _degraded_series(window: Window) -> Mask:
+def _degraded_series(window: RequestWindow) -> Mask:
     """Mark the series that lack over a tenth of a column, or whose last target reading is a tenth of a horizon old."""
     contract, degraded = window.contract, np.full(len(window.series), window.lacks_weather)
     for table in window.tables:
@@ -238,7 +238,7 @@ def _degraded_series(window: Window) -> Mask:
     return degraded
 
 
-def _check_target(window: Window, is_unread: Mask) -> None:
+def _check_target(window: RequestWindow, is_unread: Mask) -> None:
     if not is_unread.any():
         return
     contract = window.contract

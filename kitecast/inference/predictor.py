@@ -14,7 +14,7 @@ from kitecast.inference.checks import cached_limits, check_window
 from kitecast.inference.contract import METADATA_KEY, Contract
 from kitecast.inference.reply import Outputs, make_reply
 from kitecast.inference.request import Request
-from kitecast.inference.window import Window, read_window
+from kitecast.inference.window import RequestWindow, read_window
 from kitecast.text import in_series
 from kitecast.types import Floats, Ints, Json
 from kitecast.windows.builder import Windows, padded
@@ -60,12 +60,12 @@ class Predictor:
         window = read_window(self.contract, self._series, request)
         return make_reply(window, self.forecast(window, request.accept_scale), request.thresholds)
 
-    def forecast(self, window: Window, accept_scale: Sequence[str]) -> Outputs:
+    def forecast(self, window: RequestWindow, accept_scale: Sequence[str]) -> Outputs:
         """Check the window's values, which may blank some and add to its warnings, and then run the model."""
         degraded = check_window(window, accept_scale, self._limits)
         return Outputs(*self._run_window(window), degraded)
 
-    def _run_window(self, window: Window) -> tuple[Floats, Floats]:
+    def _run_window(self, window: RequestWindow) -> tuple[Floats, Floats]:
         calendar, warnings = self._calendar.around(window.end)
         window.warnings.extend(warnings)
         contract, steps = self.contract, window.history.values.shape[2]
@@ -109,8 +109,8 @@ def _read_contract(metadata: dict[str, str]) -> Contract:
         if (found := fields["format"]) not in range(1, 1 + (known := Contract.model_fields["format"].default)):
             raise InputError(
                 "unknown_model_format",
-                f"The model file has format {found!r:.20}, and this Kitecast reads formats 1 to {known}. Run it with the "
-                "version of Kitecast that made it.",
+                f"The model file has format {found!r:.20}, and this Kitecast reads formats 1 to {known}. Run it with "
+                "the version of Kitecast that made it.",
             )
         return Contract.model_validate(fields)
     except (KeyError, TypeError, ValueError) as error:

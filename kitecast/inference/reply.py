@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kitecast.inference.exceedance import exceedance
-from kitecast.inference.window import Window
+from kitecast.inference.window import RequestWindow
 from kitecast.types import Floats, Json, Mask
 
 
@@ -19,7 +19,7 @@ class Outputs(NamedTuple):
     """[series]"""
 
 
-def make_reply(window: Window, outputs: Outputs, thresholds: Sequence[float], *, total: bool = True) -> Json:
+def make_reply(window: RequestWindow, outputs: Outputs, thresholds: Sequence[float], *, total: bool = True) -> Json:
     """Return the reply's fields. If `outputs` is shorter than the window's horizon, it holds the last steps."""
     contract, (forecast, quantiles, degraded) = window.contract, outputs
     count, steps = forecast.shape[1], quantiles.reshape(forecast.size, -1)

@@ -31,7 +31,7 @@ class TableValues:
 
 
 @dataclass(slots=True)
-class Window:
+class RequestWindow:
     """The inputs of one forecast, for one or more series that end at the same step."""
 
     contract: Contract
@@ -79,7 +79,7 @@ def check_horizon(contract: Contract, request: Request) -> None:
         )
 
 
-def read_window(contract: Contract, known: Mapping[str, int], request: Request) -> Window:
+def read_window(contract: Contract, known: Mapping[str, int], request: Request) -> RequestWindow:
     """Check a request that brings its history, and return its window. `known` maps series ids to positions."""
     if request.history is None:
         raise InputError("invalid_request", "history is required: a model file has no dataset to read it from.")
@@ -104,7 +104,7 @@ def read_window(contract: Contract, known: Mapping[str, int], request: Request) 
         if table.columns:
             rows = np.array([table.rows[one][: contract.gap + horizon] for one in series])
             future = TableValues(table.name, table.columns, table.values(rows, contract.categories, warnings), 1)
-    return Window(contract, np.array(series, np.int64), end, horizon, history, future, warnings, lacks_weather)
+    return RequestWindow(contract, np.array(series, np.int64), end, horizon, history, future, warnings, lacks_weather)
 
 
 def _history_values(contract: Contract, table: JsonTable, warnings: list[str]) -> Floats:

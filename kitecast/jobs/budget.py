@@ -83,7 +83,7 @@ class Budget:
         return (now_s - self.start_s) / max(self.search_end_s - self.start_s, 1e-3)
 
     def refit_deadline_s(self, preparing_s: float) -> float | None:
-        """`preparing_s` is the time that making examples took. Such data is about as slow to score and export."""
+        """Reserve `preparing_s`, the time that making examples took, since scoring and export take about as long."""
         return _limit(min(self.refit_end_s, self.end_s - min(preparing_s, LONGEST_EXPORT_S)))
 
     def refit_allowance_s(self, now_s: float, preparing_s: float, slots: float) -> float | None:

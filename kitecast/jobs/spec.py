@@ -92,7 +92,7 @@ class JobSpec(Method):
     past_covariates: tuple[str, ...] = Field((), max_length=50)
     """Columns that are known only up to now. For a station's derived ET0, the default is all its weather."""
     groups: dict[str, tuple[str, ...]] = Field({})
-    """Named groups of columns that share a gate and an importance. Any other column is a group of its own."""
+    """Named groups of columns that share an importance, and a gate in `gated_bilstm`. Any other is its own group."""
     holidays: str | None = None
     """A country, or a country and its subdivision: CN, AU-VIC."""
     extra_holidays: tuple[date, ...] = Field((), max_length=5000)

@@ -20,7 +20,8 @@ RefitTasks = dict[int, int]
 """For each member's position in an ensemble, the number of the task that refitted it."""
 Clock = Callable[[], float]
 """Returns the seconds that the job has run, without its waits. Tasks call it often, and it raises to stop them."""
-TIME_LIMITS = {"deadline_s": True, "args": {"time_limit_s", "reserve_s", "allowance_s"}}
+LIMITS = {"deadline_s": True, "args": {"time_limit_s", "reserve_s", "allowance_s", "prune_thresholds"}}
+"""These fields of a task limit how long it runs, but do not change which work its outcome belongs to."""
 
 
 class MemberConfig(Record):
@@ -68,7 +69,7 @@ class TrialArgs(FitArgs):
     data_share: float
     """The share of the training windows to use. The latest ones are taken."""
     prune_thresholds: tuple[float, ...]
-    """The validation error to beat at each rung."""
+    """The validation error to beat at each rung, which is a point of its training where it may be pruned."""
     duplicate_of: int | None
     """An earlier trial with nearly the same hyperparameters. If there is one, nothing is trained."""
 
@@ -140,12 +141,12 @@ class Task(Record):
     """When it must be done, on the job's clock."""
 
     def is_same_work(self, other: "Task") -> bool:
-        """Return whether one task's outcome can stand for the other's. Their time limits may differ."""
-        return self.model_dump(exclude=TIME_LIMITS) == other.model_dump(exclude=TIME_LIMITS)  # type: ignore[arg-type]
+        """Return whether one task's outcome can stand for the other's. Their limits may differ."""
+        return self.model_dump(exclude=LIMITS) == other.model_dump(exclude=LIMITS)  # type: ignore[arg-type]
 
 
 class TrialDetails(Record):
-    """What a trial reports beside its score. A field that does not apply to it is left out."""
+    """What a trial reports beside its score. Only a completed trial has its size and its times."""
 
     # The API has released the aliases, so they stay the names in JSON.
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)

@@ -62,10 +62,9 @@ def refresh(
     trained_s = checkpoint.header.trained_s if checkpoint else contract.trained_end_s
     blanked = blank_suspect_readings(contract, rows, int(np.searchsorted(rows.times.astype(int), trained_s, "right")))
     left_out = " ".join(f"{count} suspect readings of {name!r} were left out." for name, count in blanked.items())
-    is_read = ~np.isnan(rows.values[..., 0]).all(axis=0)
-    if not is_read[rows.times.astype(int) >= next_due(contract)].any():
+    if np.isnan(rows.values[:, rows.times.astype(int) >= next_due(contract), 0]).all():
         if rows.times[-1].astype(int) < next_due(contract):
-            return RefreshResult(RefreshReport(status="waiting", detail="Too few readings have come since the last."))
+            return RefreshResult(RefreshReport(status="waiting", detail="Too few new readings have come."))
         detail = f"The new readings of {contract.target!r} are error codes, stuck or in another unit. Correct them."
         return RefreshResult(RefreshReport(status="rejected", detail=detail))
 
@@ -125,7 +124,10 @@ def _update(
 
     kinds = [one.architecture for one in header.members]
     updated: list[Update] = ["weights", "calibration"]
-    updated += ["linear"] * ("linear" in kinds) + ["networks"] * any(ARCHITECTURES[one].is_network for one in kinds)
+    if "linear" in kinds:
+        updated.append("linear")
+    if any(ARCHITECTURES[one].is_network for one in kinds):
+        updated.append("networks")
     after = Checkpoint.of(context, header.members, model, header.fitted_steps, header.trained_s)
     return _Revision(file, predictor, after, tuple(updated))
 

@@ -1,4 +1,4 @@
-"""Keeping bad readings out of a refresh. Nobody looks at the rows that a refresh learns, so it is stricter than a job."""
+"""Keeping bad readings out of a refresh. Nobody looks at the rows that it learns, so it is stricter than a job."""
 
 from collections import Counter
 

@@ -11,7 +11,7 @@ from kitecast.inference import Predictor
 from kitecast.inference.contract import Contract
 from kitecast.inference.reply import Outputs
 from kitecast.inference.request import Request
-from kitecast.inference.window import Window
+from kitecast.inference.window import RequestWindow
 from kitecast.live.health import MeterStatus
 from kitecast.live.timing import ForecastSteps
 from kitecast.types import Floats, Ints, Mask
@@ -26,7 +26,7 @@ class FallbackResult(NamedTuple):
 
 
 def forecast_with_fallback(
-    predictor: Predictor | None, window: Window, meters: MeterStatus, steps: ForecastSteps, request: Request
+    predictor: Predictor | None, window: RequestWindow, meters: MeterStatus, steps: ForecastSteps, request: Request
 ) -> FallbackResult:
     contract = window.contract
     unread = (
@@ -67,7 +67,7 @@ def without_spikes(contract: Contract, series: Ints, target: Floats) -> Floats:
     return calm
 
 
-def _without(window: Window, rows: list[int]) -> Window:
+def _without(window: RequestWindow, rows: list[int]) -> RequestWindow:
     if not rows:
         return window
     history, *future = (replace(table, values=np.delete(table.values, rows, 0)) for table in window.tables)

@@ -7,7 +7,7 @@ import numpy as np
 from kitecast.errors import NoForecastError
 from kitecast.inference.contract import MATERIAL_SHARE, Contract
 from kitecast.inference.request import Request
-from kitecast.inference.window import Window
+from kitecast.inference.window import RequestWindow
 from kitecast.live.history import RecentHistory
 from kitecast.live.timing import due_position, grace, staleness_limit
 from kitecast.text import in_series, quoted
@@ -84,7 +84,7 @@ def _meter_reasons(
     return reasons
 
 
-def check_weather(window: Window, delivered: int) -> list[DegradedReason]:
+def check_weather(window: RequestWindow, delivered: int) -> list[DegradedReason]:
     """Report missing future covariates. The last `delivered` steps are also judged alone, so a gap cannot hide them."""
     if window.future is None or not np.count_nonzero(missing := np.isnan(window.future.values)):
         return []

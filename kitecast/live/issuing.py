@@ -10,7 +10,7 @@ from kitecast.inference import Predictor
 from kitecast.inference.contract import MATERIAL_SHARE, Contract
 from kitecast.inference.reply import Outputs, make_reply
 from kitecast.inference.request import END, Request
-from kitecast.inference.window import TableValues, Window
+from kitecast.inference.window import RequestWindow, TableValues
 from kitecast.live.fallback import FallbackResult, forecast_with_fallback
 from kitecast.live.health import DegradedReason, check_meters, check_weather
 from kitecast.live.history import RecentHistory
@@ -33,8 +33,8 @@ class IssuedReply(NamedTuple):
     """Whether the caller chose the issue time."""
     start: int
     """The time of the first step that is forecast."""
-    is_learned: bool
-    """Whether the model was trained on that step, or on later ones."""
+    is_in_sample: bool
+    """Whether that step lies in the model's training data."""
     contract: Contract
     series: Ints
     steps: ForecastSteps
@@ -62,7 +62,7 @@ def issue(
         )
 
     start = recent.time(steps.first)
-    if is_learned := bool(contract.trained_until and start <= contract.trained_end_s):
+    if is_in_sample := bool(contract.trained_until and start <= contract.trained_end_s):
         window.warnings.append(
             f"The model was trained on readings up to {contract.trained_until}, so this is no test of it, and is not "
             "archived. Its holdout has out-of-sample forecasts."
@@ -74,7 +74,7 @@ def issue(
         "last_reading": window.stamps(meters.newest - steps.end, 1)[0],
     }
     return IssuedReply(
-        reply, moment, request.is_replay, start, is_learned, contract, series, steps, outputs, meters.target
+        reply, moment, request.is_replay, start, is_in_sample, contract, series, steps, outputs, meters.target
     )
 
 
@@ -106,7 +106,7 @@ def _series(contract: Contract, request: Request) -> Ints:
 
 def _window(
     contract: Contract, request: Request, recent: RecentHistory, series: Ints, steps: ForecastSteps, moment: int
-) -> Window:
+) -> RequestWindow:
     origin, horizon = steps.end + 1, steps.last - steps.end - contract.gap
     # A young dataset has fewer rows than the model could use, and those before its first are not missing.
     lookback = min(max(origin, contract.min_history), contract.lookback)
@@ -118,7 +118,7 @@ def _window(
     lacks_weather = recent.weather is not None and bool(
         (np.isnan(padded(recent.weather, origin - lookback, lookback)).mean(axis=1) > MATERIAL_SHARE).any()
     )
-    window = Window(
+    window = RequestWindow(
         contract,
         series,
         recent.time(steps.end),
@@ -135,7 +135,9 @@ def _window(
     return window
 
 
-def _with_reasons(window: Window, result: FallbackResult, found: list[DegradedReason]) -> tuple[Outputs, list[Json]]:
+def _with_reasons(
+    window: RequestWindow, result: FallbackResult, found: list[DegradedReason]
+) -> tuple[Outputs, list[Json]]:
     """Mark every series that has a reason as degraded, and give every degraded series a reason."""
     outputs = result.outputs
     if not found and not outputs.degraded.any():

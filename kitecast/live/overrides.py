@@ -3,13 +3,13 @@
 import numpy as np
 
 from kitecast.errors import InputError
-from kitecast.inference.window import Window
+from kitecast.inference.window import RequestWindow
 from kitecast.series.table import JsonTable, is_by_position
 from kitecast.series.timeline import step_times
 from kitecast.types import Json
 
 
-def override(window: Window, cells: Json) -> None:
+def override(window: RequestWindow, cells: Json) -> None:
     """Write a request's `future` into the window. It may hold any of the window's columns, series and steps."""
     contract, future = window.contract, window.future
     if future is None:

@@ -33,6 +33,11 @@ class LiveLeadScores(Record):
     backtest_mae: float | None
 
 
+class LiveHourScores(LiveScores):
+    hour: int
+    """The local hour in which the steps start, from 0 to 23."""
+
+
 class ArchivedSteps(NamedTuple):
     """One forecast from the archive."""
 
@@ -109,6 +114,17 @@ def score_by_lead(contract: Contract, points: pd.DataFrame, report: HoldoutScore
         LiveLeadScores(lead=lead, **score(contract, rows, report).model_dump(include=measures))
         for lead, rows in points.groupby("lead")
     ]
+
+
+def score_by_hour(
+    contract: Contract, points: pd.DataFrame, recent: RecentHistory, report: HoldoutScores
+) -> list[LiveHourScores]:
+    """Return nothing for daily and monthly data."""
+    if contract.grid.step.is_dated:
+        return []
+    local = recent.grid.local(recent.grid.times(recent.start, recent.values.shape[-1]))
+    hours = (local.astype("M8[h]").astype(int) % 24)[points["position"]]
+    return [LiveHourScores(hour=hour, **dict(score(contract, rows, report))) for hour, rows in points.groupby(hours)]
 
 
 def sample_residuals(contract: Contract, points: pd.DataFrame, recent: RecentHistory) -> LiveResiduals:

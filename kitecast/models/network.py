@@ -23,7 +23,7 @@ from kitecast.search.ranges import Params
 SMALLEST_DEVIATION = 0.3
 MOMENT_POINTS = 12_000
 LEAST_PASS_DROPOUT = 0.05
-TUNING_RATE = 0.15
+TUNING_RATE = 0.08
 """The learning rate of an update, as a share of the first fit's."""
 
 

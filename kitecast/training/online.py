@@ -23,10 +23,10 @@ from kitecast.types import Floats
 # Ages are counted in periods, within which errors are taken to be dependent. A period is a day, or five steps of
 # daily or monthly data.
 STEPS_PER_DATED_PERIOD = 5
-WEIGHT_HALF_LIVES = {3.0: 0.7, 30.0: 0.3}
+WEIGHT_HALF_LIVES = {2.0: 0.85, 20.0: 0.15}
 """Errors are discounted by this mix of half-lives. The short one follows a break, and the long one evens out luck."""
 CALIBRATION_HALF_LIFE, CALIBRATION_PRIOR_FORECASTS = 14, 3
-TRAINING_HALF_LIFE, RECENT_SHARE = 30, 0.5
+TRAINING_HALF_LIFE, RECENT_SHARE = 30, 0.25
 """This share of the training windows is drawn from recent periods, and the rest evenly from the whole history."""
 TRAINING_WINDOWS, MOST_EPOCHS = 2000, 8
 AVERAGING_HALF_LIFE = 2

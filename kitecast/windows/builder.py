@@ -1,4 +1,4 @@
-"""The one place where a model's input windows are cut out of rows. Training, backtests and serving all call it.
+"""The one place where a model's input windows are cut out of rows: for training, backtests and stored history.
 
 A window is the history before an origin, and the future covariates from that origin on. The origin is the first step
 after the history. Every table here has the axes [window or series, column, time], and its columns are the target, the
@@ -70,8 +70,8 @@ def build_windows(
     covariates = rows[:, 1 : 1 + shape.future_count]
     if forecasts and shape.future_count:
         # While a meter is out, the weather of the steps that it missed comes from the stored forecasts too.
-        unread = _steps_unread(rows[:, 0, : shape.lookback])
-        fill_covariates(covariates, shape.lookback, unread, series, origins, forecasts)
+        outage_steps = _steps_since_reading(rows[:, 0, : shape.lookback])
+        fill_covariates(covariates, shape.lookback, outage_steps, series, origins, forecasts)
     return rows[..., : shape.lookback], covariates[..., shape.lookback :]
 
 
@@ -94,7 +94,7 @@ def padded(values: Floats, first: int, count: int) -> Floats:
     return whole
 
 
-def _steps_unread(targets: Floats) -> Ints:
+def _steps_since_reading(targets: Floats) -> Ints:
     """Return how many steps each history has after its last reading."""
     if not np.count_nonzero(np.isnan(targets[:, -1])):
         return np.zeros(len(targets), int)

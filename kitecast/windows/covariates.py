@@ -63,7 +63,7 @@ class IssuedForecasts(Protocol):
     def known(self, rows: Floats, series: Ints, origins: Ints, leads: Ints) -> tuple[Floats, Mask]:
         """Return the newest forecasts for the steps at `leads` from each origin, and which steps had not yet ended.
 
-        `rows` holds the stored rows of those steps. Any that were not known at the time are blanked.
+        `rows` holds the stored rows of those steps. Any that were not known at the time are blanked in place.
         """
 
 
@@ -127,14 +127,14 @@ class LiveForecasts:
 
 
 def fill_covariates(
-    covariates: Floats, lookback: int, unread: Ints, series: Ints, origins: Ints, forecasts: IssuedForecasts
+    covariates: Floats, lookback: int, outage_steps: Ints, series: Ints, origins: Ints, forecasts: IssuedForecasts
 ) -> None:
     """Put the known forecasts into `covariates`, which holds the stored rows of each window.
 
-    They fill the steps after the first `lookback`, and also the last `unread` steps of each window's history.
+    They fill the steps after the first `lookback`, and also the last `outage_steps` steps of each window's history.
     """
-    back = int(unread.max())
+    back = int(outage_steps.max())
     rows, leads = covariates[..., lookback - back :], np.arange(-back, covariates.shape[-1] - lookback)
     issued, is_open = forecasts.known(rows, series, origins, leads)
-    is_used = (np.isnan(rows) | is_open) & ~np.isnan(issued) & (leads >= -unread[:, None, None])
+    is_used = (np.isnan(rows) | is_open) & ~np.isnan(issued) & (leads >= -outage_steps[:, None, None])
     np.copyto(rows, issued, where=is_used)

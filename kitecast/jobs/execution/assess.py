@@ -45,7 +45,7 @@ class Assessment:
     holdout: bytes
     """The holdout table, as Parquet."""
     calibration: Calibration
-    """This and `totals` are for the final model."""
+    """The factors that widen or narrow the intervals of the final model."""
     totals: Totals | None
     log: ErrorLog
     """A sample of the last holdout span's forecasts, from which the first refreshes learn."""

@@ -36,7 +36,7 @@ class JobContext:
         """The clock of the task that is running."""
         self.check_cancelled: Callable[[], object] = lambda: self.clock()
         """Raises if the work should stop. The lambda finds the clock of whichever task is running at the time."""
-        self.forecasts = PastForecasts.of(self.panel, plan.spec.future_covariates, plan.spec.gate)
+        self.covariate_forecasts = PastForecasts.of(self.panel, plan.spec.future_covariates, plan.spec.gate)
         self._calendars: dict[int, Floats] = {}
         self._training_sets: dict[tuple[str, float, int], TrainingSet] = {}
 
@@ -62,14 +62,14 @@ class JobContext:
     ) -> Member:
         if architecture == PRETRAINED:
             return Pretrained(candidate.layout, self.plan.levels)
-        frame = training_set.sample
+        sample = training_set.sample
         shapes = Shapes(
-            token_count=frame.inputs.tokens.shape[1],
+            token_count=sample.inputs.tokens.shape[1],
             token_groups=token_groups(candidate.layout),
-            summary=frame.inputs.summary.shape[-1],
-            steps=frame.inputs.steps.shape[-1],
-            core_summary=frame.core[0],
-            core_steps=frame.core[1],
+            summary=sample.inputs.summary.shape[-1],
+            steps=sample.inputs.steps.shape[-1],
+            core_summary=sample.core[0],
+            core_steps=sample.core[1],
             levels=self.plan.levels,
             knows_seasons=candidate.layout.yearly,
             learns_quantiles=candidate.method.training.loss == "quantile",
@@ -106,7 +106,7 @@ class JobContext:
             candidate.layout,
             self.panel.values,
             self._calendars[shape.lookback],
-            self.forecasts,
+            self.covariate_forecasts,
             cutoff,
             candidate.method.training.sensor_dropout,
             plan.spec.seed,

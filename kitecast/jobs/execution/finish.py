@@ -156,8 +156,8 @@ def _job_warnings(context: JobContext, args: FinishArgs) -> Iterator[str]:
             "again. Its earlier trials were dropped."
         )
     yield from plan.calendar.warnings(panel.grid, panel.times)
-    if context.forecasts and plan.split.holdout:
-        have_begun = context.forecasts.have_begun(np.array([plan.split.holdout[0].start]))
+    if context.covariate_forecasts and plan.split.holdout:
+        have_begun = context.covariate_forecasts.have_begun(np.array([plan.split.holdout[0].start]))
         for name, has_begun in zip(plan.spec.future_covariates, have_begun, strict=True):
             if name in panel.issues and not has_begun.all():
                 yield (

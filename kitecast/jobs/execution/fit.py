@@ -31,7 +31,7 @@ def trial(context: JobContext, task: Task, args: TrialArgs) -> TaskResult:
     candidate = context.plan.candidates[task.candidate]
     # The latest span goes first. It has the most data behind it, so pruning is judged there.
     folds = context.plan.split.folds[::-1]
-    parts, fits, preparing_s, fit_s = [], [], 0.0, 1e-3
+    parts, results, preparing_s, fit_s = [], [], 0.0, 1e-3
     for turn, fold in enumerate(folds):
         if _is_too_late(context, task, args):
             return TaskResult(Outcome(status="skipped"))
@@ -48,7 +48,7 @@ def trial(context: JobContext, task: Task, args: TrialArgs) -> TaskResult:
         started = time.monotonic()
         member, fit = _fit(context, task, training_set, examples, replace(config, data_share=args.data_share))
         fit_s = max(fit_s, (time.monotonic() - started) / fit.completed_share if examples else 0)
-        fits.append(fit)
+        results.append(fit)
         if fit.pruned:
             details = TrialDetails(curve=fit.curve, rung_errors=fit.rung_errors)
             return TaskResult(Outcome(status="pruned", device=context.device, details=details))
@@ -57,13 +57,15 @@ def trial(context: JobContext, task: Task, args: TrialArgs) -> TaskResult:
     forecasts = Forecasts.join(parts)
     score = forecasts.error(candidate.method.search.metric)
     if not math.isfinite(score):
-        return TaskResult(Outcome(status="diverged", device=context.device, details=TrialDetails(curve=fits[0].curve)))
-    epochs = [fit.epochs for fit in fits if fit.epochs]
+        return TaskResult(
+            Outcome(status="diverged", device=context.device, details=TrialDetails(curve=results[0].curve))
+        )
+    epochs = [fit.epochs for fit in results if fit.epochs]
     details = TrialDetails(
-        curve=fits[0].curve,
-        rung_errors=fits[0].rung_errors,
+        curve=results[0].curve,
+        rung_errors=results[0].rung_errors,
         epochs=round(sum(epochs) / len(epochs)) if epochs else None,
-        truncated=any(fit.completed_share < 1 for fit in fits),
+        truncated=any(fit.completed_share < 1 for fit in results),
         size=member.size,
         serving_ms=member.serving_ms,
         fit_s=fit_s / args.data_share,
@@ -101,12 +103,12 @@ def _fit(
     return member, member.fit(examples, config) if examples and isinstance(member, FittedMember) else FitResult()
 
 
-def _fit_config(context: JobContext, task: Task, args: FitArgs, seed: int, fits: int, fits_left: int) -> FitConfig:
+def _fit_config(context: JobContext, task: Task, args: FitArgs, seed: int, fit_count: int, fits_left: int) -> FitConfig:
     return FitConfig(
         context.plan.candidates[task.candidate].method.training,
         derived_seed(context.plan.spec.seed, seed),
         context.device,
-        time_limit_s=fit_limit_s(args.time_limit_s, _seconds_left(context, task, args), fits, fits_left),
+        time_limit_s=fit_limit_s(args.time_limit_s, _seconds_left(context, task, args), fit_count, fits_left),
         check_cancelled=context.check_cancelled,
     )
 

@@ -1,4 +1,4 @@
-"""Widening or narrowing a new version's intervals until they would have covered the errors that were made in live use."""
+"""Calibrating a new version's intervals on the errors that earlier versions made in live use."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from kitecast.training.ensemble import Ensemble
 from kitecast.training.training_set import TrainingSet
 
 MOST_WIDENING = 3
-"""Errors beyond this factor, either way, come from an old version that had drifted, and say little about the new one."""
+"""The most that an interval is widened or narrowed. Errors beyond that say little about the new version."""
 
 
 def recalibrate(

@@ -78,7 +78,7 @@ def summarise(trials: list[Trial], spec: SearchSpec) -> SearchSummary:
 def _by_priority(studies: list[Study], progress: float) -> list[tuple[Study, Params]]:
     """Ask every study for a generation, and put first the trials that a short budget should not lose.
 
-    Those are one trial of each sort of member, and then a network with more and with less regularisation. Further
+    Those are each architecture's default trial, and then a network with more and with less regularisation. Further
     networks come after that, since the choice of encoder seldom matters as much.
     """
     further = [study for study in studies if study.is_network][1:]

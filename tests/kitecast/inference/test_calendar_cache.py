@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from kitecast.inference.calendar_cache import CalendarCache
-from kitecast.inference.window import TableValues, Window
+from kitecast.inference.window import RequestWindow, TableValues
 from kitecast.live.timing import moment_stamp
 from kitecast.series.calendar import Calendar
 from tests.support.tiny_model import contract
@@ -38,6 +38,6 @@ def test_integer_times_agree_with_the_grids(step, timezone):
     for end in some_ends(terms, 20):
         second = int(end.astype(int))
         first, last = terms.grid.times(end, 20, -19)[[0, -1]].astype("M8[M]").astype(int)
-        months = Window(terms, np.zeros(1, int), second, 6, history, None, []).months(history)
+        months = RequestWindow(terms, np.zeros(1, int), second, 6, history, None, []).months(history)
         assert months == tuple(month % 12 for month in range(first, last + 1))
         assert [moment_stamp(terms.grid, second + 7)] == terms.grid.format_moments(np.array([end + 7]))

@@ -6,7 +6,7 @@ import pytest
 from kitecast.errors import InputError
 from kitecast.inference.checks import cached_limits, check_window
 from kitecast.inference.contract import ColumnRange, SeriesProfile
-from kitecast.inference.window import TableValues, Window
+from kitecast.inference.window import RequestWindow, TableValues
 from kitecast.series.columns.meaning import ColumnMeaning
 from kitecast.series.faults import FaultLimits
 from tests.support.tiny_model import contract
@@ -70,7 +70,7 @@ def test_skipping_the_columns_within_their_limits_changes_no_outcome(column):
                 TableValues("history", tuple(ranges), past, -47),
                 TableValues("future", (column,), ahead, 1),
             )
-            window = Window(terms, np.zeros(1, int), 3600 * int(rng.integers(10**5)), 6, history, future, [])
+            window = RequestWindow(terms, np.zeros(1, int), 3600 * int(rng.integers(10**5)), 6, history, future, [])
             found = outcome(window, column_limits)
             assert found == outcome(window, examining_all(column_limits))
             silent += found[0] == []

@@ -11,11 +11,13 @@ from kitecast.jobs.execution.recalibrate import recalibrate
 from kitecast.jobs.local import run_job
 from kitecast.jobs.planning.plan import make_plan
 from kitecast.jobs.spec import JobSpec
+from kitecast.postprocess.aggregation import Blending
+from kitecast.postprocess.calibration import Calibration
 from kitecast.postprocess.live_residuals import LiveResiduals
 from kitecast.series.gate import Gate, steps_of_day
 from kitecast.series.grid import Grid, Step
 from kitecast.series.issues import Issues
-from kitecast.training.ensemble import Ensemble
+from kitecast.training.ensemble import Ensemble, Prediction
 from tests.support.panels import context_for, hourly_load, load_spec
 
 HOUR = np.timedelta64(3600, "s")
@@ -95,15 +97,18 @@ def test_recalibration_covers_the_live_errors_and_does_not_compound():
 
     class Steady(Ensemble):
         def predict(self, examples):
-            return None, torch.tensor([490.0, 500, 510]).expand(len(examples), 24, 3)
+            blended = torch.tensor([490.0, 500, 510]).expand(len(examples), 24, 3)
+            return Prediction(None, None, examples.beside(self.calibrated(blended, examples.leads, examples.hour)))
 
     rng = np.random.default_rng(0)
     origins, leads = np.arange(600, 1400, 8).repeat(24), np.tile(np.arange(24), 100)
     errors = rng.normal(0, 16, len(leads))
     times = panel.times[origins + leads].astype(int).tolist()
     live = LiveResiduals(series=[""] * len(leads), times=times, leads=(leads + 1).tolist(), errors=errors.tolist())
-    factors = np.ones((candidate.layout.span, 3), np.float32)
+    factors = Calibration.none(candidate.layout.span, 3)
     for widening in (2.05, 1, 1):
-        factors, summary = recalibrate(context, training_set, Steady(training_set.features, [], [1.0], factors), live)
+        factors, summary = recalibrate(
+            context, training_set, Steady(training_set.features, [], Blending.fixed(np.ones(1), 24, 1), factors), live
+        )
         assert summary.widening == pytest.approx(widening, rel=0.05)
-        assert (np.abs(errors) < 10 * factors[leads, 0]).mean() == pytest.approx(0.8, abs=0.03)
+        assert (np.abs(errors) < 10 * factors.by_lead[leads, 0]).mean() == pytest.approx(0.8, abs=0.03)

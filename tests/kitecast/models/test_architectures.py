@@ -1,4 +1,4 @@
-"""What every architecture must do. A new one is covered by its line in the registry."""
+"""What every architecture that is fitted must do. A new one is covered by its line in the registry."""
 
 import numpy as np
 import pytest
@@ -8,22 +8,25 @@ from kitecast.inference import Predictor
 from kitecast.jobs.execution.finish import make_contract
 from kitecast.models.fitting.config import FitConfig
 from kitecast.models.registry import ARCHITECTURES
+from kitecast.postprocess.aggregation import Blending
 from kitecast.postprocess.arrays import dump_arrays, load_arrays
+from kitecast.postprocess.calibration import Calibration
 from kitecast.search.space import SearchSpace
 from kitecast.training.ensemble import Ensemble
 from kitecast.training.export import ExportedModel, export, run
 from kitecast.training.training_set import as_tensors
 from tests.support.panels import context_for, hourly_load, load_spec
 
+FITTED = [name for name in ARCHITECTURES if name != "pretrained"]
 NETWORKS = [name for name, architecture in ARCHITECTURES.items() if architecture.is_network]
-LEARNERS = [name for name in ARCHITECTURES if name != "baseline"]
+LEARNERS = [name for name in FITTED if name != "baseline"]
 SMALL = {"dense": 32, "batch_size": 48, "trees": 60}
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
 class Course:
     def __init__(self):
-        spec = load_spec(architectures=list(ARCHITECTURES), search={"folds": 1})
+        spec = load_spec(architectures=FITTED, search={"folds": 1})
         self.context, self.candidate, self.training_set = context_for(spec, hourly_load())
         self.later = self.training_set.validation(self.context.plan.split.folds[0].stop)
         self._fitted = {}
@@ -78,23 +81,25 @@ def test_an_encoder_alone_can_read_its_window(course, name):
     assert loss < 0.2 * wanted.var()
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("name", FITTED)
 def test_the_same_seed_gives_the_same_model(course, name):
     first, again, other = (course.fit(name, seed, epochs=1).predict(course.later) for seed in (1, 1, 2))
     assert torch.equal(first, again)
     assert torch.equal(first, other) == (name in ("linear", "baseline"))
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("name", FITTED)
 def test_is_stored_and_restored_whole(course, name):
     restored = course.untrained(name, seed=5)
     restored.restore(load_arrays(dump_arrays(course.fitted(name).state())))
     assert torch.equal(restored.predict(course.later), course.fitted(name).predict(course.later))
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("name", FITTED)
 def test_the_exported_file_matches_torch_at_any_batch_size(course, name):
-    model = Ensemble(course.training_set.features, [course.fitted(name)], [1.0], np.ones((24, 3), np.float32))
+    model = Ensemble(
+        course.training_set.features, [course.fitted(name)], Blending.fixed(np.ones(1), 24, 1), Calibration.none(24, 3)
+    )
     series, origins = course.training_set.sampler.origins(0)
 
     def windows(count):
@@ -102,7 +107,9 @@ def test_the_exported_file_matches_torch_at_any_batch_size(course, name):
         batch.history[0, 0, -5:] = batch.future[-1, 0, 3:9] = torch.nan
         return batch
 
-    file = export(ExportedModel(model, [0, 1, 2]), make_contract(course.context, course.training_set, None), windows(2))
+    file = export(
+        ExportedModel(model, [0, 1, 2]), make_contract(course.context, course.training_set, model, None), windows(2)
+    )
     assert b"kitecast/models" not in file
     predictor = Predictor(file)
     for count in (1, 2, 7):
@@ -116,7 +123,10 @@ def test_the_exported_file_matches_torch_at_any_batch_size(course, name):
 def test_quantiles_stay_in_order_on_extreme_inputs(course, name):
     factors = np.random.default_rng(0).uniform(0, 5, (24, 3)).astype(np.float32)
     model = Ensemble(
-        course.training_set.features, [course.fit(name, epochs=1), course.fitted("baseline")], [1.5, -0.5], factors
+        course.training_set.features,
+        [course.fit(name, epochs=1), course.fitted("baseline")],
+        Blending.fixed(np.array([1.5, -0.5]), 24, 1),
+        Calibration.none(24, 3)._replace(by_lead=factors),
     )
     windows = course.training_set.sampler.windows(*(part[:50] for part in course.training_set.sampler.origins(0)))
     torch.manual_seed(0)

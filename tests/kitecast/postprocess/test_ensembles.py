@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from kitecast.postprocess import weights
-from kitecast.postprocess.calibration import calibrate
+from kitecast.postprocess.calibration import Calibration, calibrate
 from kitecast.postprocess.forecasts import Forecasts
 
 RULES = [weights.mean, weights.inverse_mse, weights.stacking, weights.greedy]
@@ -38,7 +38,14 @@ def test_calibration_makes_each_lead_cover_what_it_says():
     actual[::7] = np.nan
     offsets = np.broadcast_to([-0.2, -0.1, 0, 0.1, 0.2], (*leads.shape, 5))
     rows = np.arange(len(leads))
-    bands = offsets * calibrate(Forecasts(offsets, actual, leads, 0 * rows, rows, 1 + 0 * rows), levels, 24)
+    bands = (
+        offsets
+        * calibrate(
+            Forecasts(offsets, actual, leads, 0 * rows, rows, 1 + 0 * rows, 0 * leads),
+            levels,
+            Calibration.none(24, len(levels)),
+        ).by_lead
+    )
     seen = ~np.isnan(actual[:, 0])
     for low, share in ((0, 0.8), (1, 0.4)):
         covered = (bands[..., low] <= actual) & (actual <= bands[..., -1 - low])
