@@ -81,7 +81,8 @@ def refresh(
                 revision = _refit(contract, rows, spec, report, trained_s, check_cancelled)
             revision = None if revision is None or _does_worse(revision.predictor, previous, rows) else revision
         if checkpoint and revision is None:
-            revision = _update(onnx, contract, checkpoint, rows, check_cancelled)
+            is_quantized = report.export is not None and report.export.quantized
+            revision = _update(onnx, contract, checkpoint, rows, is_quantized, check_cancelled)
     assert revision
     if reason := _does_worse(revision.predictor, previous, rows):
         return RefreshResult(RefreshReport(status="rejected", detail=reason))
@@ -97,7 +98,12 @@ def refresh(
 
 
 def _update(
-    file: bytes, contract: Contract, checkpoint: Checkpoint, rows: Panel, check_cancelled: Callable[[], object]
+    file: bytes,
+    contract: Contract,
+    checkpoint: Checkpoint,
+    rows: Panel,
+    is_quantized: bool,
+    check_cancelled: Callable[[], object],
 ) -> _Revision:
     """Update the weights, the calibration and the members that learn quickly."""
     header = checkpoint.header
@@ -117,9 +123,9 @@ def _update(
         predictor = Predictor(file := with_new_weights(file, exported, contract))
         verify(predictor, exported, windows)
     except KitecastError:  # The file has 8-bit weights, or the graph of another release.
-        predictor = Predictor(file := export(exported, contract, windows))
+        predictor = Predictor(file := export(exported, contract, windows, fold_constants=is_quantized))
         verify(predictor, exported, windows)
-        if candidate.method.quantize:
+        if is_quantized:
             predictor = Predictor(file := quantize(file))
 
     kinds = [one.architecture for one in header.members]

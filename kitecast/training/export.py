@@ -36,8 +36,12 @@ class ExportedModel(nn.Module):
         return quantiles[..., self.middle], quantiles.index_select(2, torch.tensor(self.positions))
 
 
-def export(model: ExportedModel, contract: Contract, windows: Windows) -> bytes:
-    """Trace the model on real windows. There must be at least two, or the batch size would be frozen at one."""
+def export(model: ExportedModel, contract: Contract, windows: Windows, *, fold_constants: bool = False) -> bytes:
+    """Trace the model on real windows. There must be at least two, or the batch size would be frozen at one.
+
+    Without `fold_constants`, each weight stays in the file under its own name, which `with_new_weights` needs. With
+    it, each weight feeds its operator directly, which `quantize` needs. Both files are served equally fast.
+    """
     names = ["history", "future", "calendar", "series"]
     buffer = io.BytesIO()
     # The tracing exporter takes a fraction of a second where the newer one takes many, out of the job's budget.
@@ -51,10 +55,8 @@ def export(model: ExportedModel, contract: Contract, windows: Windows) -> bytes:
             dynamic_axes={name: {0: "batch"} for name in [*names, "forecast", "quantiles"]},
             opset_version=OPSET,
             dynamo=False,
-            # These two keep each weight in the file under its own name, for `with_new_weights`. onnxruntime folds
-            # constants when it loads a file, so serving is no slower.
-            do_constant_folding=False,
-            keep_initializers_as_inputs=True,
+            do_constant_folding=fold_constants,
+            keep_initializers_as_inputs=not fold_constants,  # Otherwise, weights that are equal now are stored once.
         )
     graph = onnx.load_from_string(buffer.getvalue())
     inputs = [one for one in graph.graph.input if one.name in names]

@@ -139,7 +139,8 @@ def _model_file(
     if not (candidate.method.quantize and context.plan.split.folds):
         return file, report
 
-    small, windows = quantize(file), sampler.windows(series, origins, contract.lookback)
+    windows = sampler.windows(series, origins, contract.lookback)
+    small = quantize(export(model, contract, windows, fold_constants=True))
     actual = sampler.actual(series, origins, np.arange(contract.gap, contract.span))
     full_mae, small_mae = (float(np.nanmean(np.abs(run(one, windows)[0] - actual))) for one in (file, small))
     loss = small_mae / max(full_mae, 1e-30) - 1

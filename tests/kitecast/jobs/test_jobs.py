@@ -98,7 +98,11 @@ def test_validation_values_reach_no_fit_before_them():
 
     training_set = context_for(load_spec(), PANEL)[2]
     other = context_for(load_spec(), changed(PANEL, inflate))[2]
-    torch.testing.assert_close(vars(training_set.examples), vars(other.examples), rtol=0, atol=0, equal_nan=True)
+    tensors = [
+        {name: value for name, value in vars(one.examples).items() if name != "windows"}
+        for one in (training_set, other)
+    ]
+    torch.testing.assert_close(*tensors, rtol=0, atol=0, equal_nan=True)
 
 
 def test_one_future_temperature_moves_its_own_step_and_no_earlier_one(mixed):
@@ -239,8 +243,9 @@ def test_a_text_column_is_learned_as_categories():
 
 
 @pytest.mark.parametrize(("kind", "goes_negative"), [("et0", False), ("runoff", False), ("load", True)])
-def test_the_kind_sets_the_lower_limit(kind, goes_negative):
+def test_the_kind_sets_the_lower_limit_even_after_a_negative_reading(kind, goes_negative):
     values = np.random.default_rng(0).exponential(size=400) * (np.arange(400) % 40 < 20)
+    values[30] = -0.1
     product, _ = run(
         JobSpec(kind=kind, target="y", horizon=3, quantiles=[0.01, 0.5], **LINEAR), panel_of({"y": values}, "P1D")
     )

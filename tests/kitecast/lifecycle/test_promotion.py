@@ -87,7 +87,7 @@ def test_a_perfect_candidate_does_not_win_on_too_little_overlap(theirs):
     "change",
     [
         {"horizon": 5},
-        {"lookback": 49},
+        {"min_history": 49},
         {"gap": 1},
         {"gate": {"at": "09:00"}},
         {"step": "PT30M"},
