@@ -6,6 +6,8 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 NAME = re.compile(r"\w[\w.-]{0,79}")
+NUMBERS = re.compile(r"(\d+)(?:\.(\d+))?")
+"""What follows the @ in a reference to a version or a revision: `3` or `3.17`."""
 
 
 def _check_name(text: str) -> str:
@@ -16,7 +18,7 @@ def _check_name(text: str) -> str:
 
 def _check_ref(text: str) -> str:
     if not all(NAME.fullmatch(part) for part in text.split("@", 1)):
-        raise ValueError("a model is referred to as name, name@3 or name@alias")
+        raise ValueError("a model is referred to as name, name@3, name@3.17 or name@alias")
     return text
 
 

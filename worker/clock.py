@@ -1,17 +1,18 @@
 """A job's clock, which its budget is measured on.
 
-It runs while a slot works on the job. When tasks of the job wait for slots that other jobs hold, it slows in
-proportion, so a budget buys the same work on a busy machine as on an idle one.
+It runs while a slot works on the job. When tasks of the job wait for slots that other jobs or refreshes hold, it
+slows in proportion, so a budget buys the same work on a busy machine as on an idle one.
 """
 
 from dataclasses import dataclass, field
 from time import monotonic
 
-from sqlalchemy import func, select
+from sqlalchemy import func, null, select
 from sqlalchemy.orm import Session
 
 from app.db import database_time
 from app.jobs.tables import Job, TaskRow
+from app.models.tables import Refresh
 from app.system.tables import SlotRow, kind_of
 
 LONGEST_SILENCE_S = 10
@@ -30,10 +31,13 @@ class ClockReading:
 
 def pace(session: Session, job: Job) -> float:
     """Return how fast the job's clock runs: the slots that it has, divided by those that it would have alone."""
-    leased = (TaskRow.status == "running") & (TaskRow.leased_until > database_time(session))
-    busy = session.execute(
-        select(TaskRow.job_id, SlotRow.device).join(SlotRow, SlotRow.id == TaskRow.slot).where(leased)
-    )
+    now = database_time(session)
+    on_tasks = select(TaskRow.job_id, SlotRow.device).join(SlotRow, SlotRow.id == TaskRow.slot)
+    on_refreshes = select(null(), SlotRow.device).join(Refresh, SlotRow.id == Refresh.slot)
+    busy = [
+        *session.execute(on_tasks.where(TaskRow.status == "running", TaskRow.leased_until > now)),
+        *session.execute(on_refreshes.where(Refresh.status == "running", Refresh.leased_until > now)),
+    ]
     holders = [job_id for job_id, device in busy if job.device in (None, kind_of(device))]
     held = max(holders.count(job.id), 1)
     if taken := len(holders) - holders.count(job.id):

@@ -52,7 +52,7 @@ class TaskExecutor:
         """Run the task and store what came of it. Return whether a new round has begun."""
         try:
             result = through_outages(self._run, lease)
-            self._check_size(result)
+            check_size(result.output.onnx if result.output else None, self._max_model_mb)
             return through_outages(results.store, self._database, lease, result, self._schedulers)
         except OperationalError:
             raise  # No fault of the job: its lease will lapse, and the task will be done again.
@@ -105,17 +105,16 @@ class TaskExecutor:
         if job_ids:
             gc.collect()  # A runner holds cycles, and Python collects by the count of objects, not by their size.
 
-    def _check_size(self, result: TaskResult) -> None:
-        if result.output and (size_mb := len(result.output.onnx or b"") / 2**20) > self._max_model_mb:
-            remedy = "Search smaller networks, or raise KITECAST_MAX_MODEL_MB."
-            raise TooLargeError(
-                "model_too_large", f"The model is {size_mb:.1f} MB, over {self._max_model_mb}. {remedy}"
-            )
-
     def _artifacts(self, lease: Lease) -> dict[int, bytes]:
         query = select(Artifact).where(Artifact.job_id == lease.job_id, Artifact.number.in_(lease.task.needs))
         with self._database.read() as session:
             return {artifact.number: artifact.content for artifact in session.scalars(query)}
+
+
+def check_size(onnx: bytes | None, max_model_mb: int) -> None:
+    if (size_mb := len(onnx or b"") / 2**20) > max_model_mb:
+        remedy = "Search smaller networks, or raise KITECAST_MAX_MODEL_MB."
+        raise TooLargeError("model_too_large", f"The model is {size_mb:.1f} MB, over {max_model_mb}. {remedy}")
 
 
 def _explain(lease: Lease, error: Exception) -> KitecastError:

@@ -19,7 +19,7 @@ from worker.clock import ClockReading, pace
 
 
 class LeaseLost(BaseException):
-    """The job has ended, or another slot has the task. It is no Exception, so no trial can catch it as a failure."""
+    """The work was cancelled, or another slot has it. It is no Exception, so no trial can catch it as a failure."""
 
 
 @dataclass

@@ -11,7 +11,8 @@ from app.jobs import service as jobs
 from app.jobs.schemas import JobRequest
 from app.jobs.tables import UNFINISHED, Artifact, Job, TaskRow
 from app.models import promotion
-from app.models.tables import ModelVersion
+from app.models.tables import ModelState, ModelVersion
+from app.refresh import queue as refreshes
 from kitecast.errors import KitecastError
 from kitecast.inference import Predictor
 from kitecast.jobs.scheduling.scheduler import Scheduler, TasksChangedError
@@ -85,6 +86,9 @@ def _succeed(database: Database, lease: Lease, result: TaskResult, output: JobOu
         job.result, job.progress = output.result, 1
         if version and decision:
             job.promoted, job.promotion = promotion.add_version(session, version, decision)
+            if output.state is not None:
+                session.add(ModelState(version_id=version.id, content=output.state))
+            refreshes.set_enabled(session, version, enabled=lease.plan.spec.refresh)
             comparison = decision.comparison and decision.comparison.model_dump()
             job.version, job.result = version.number, output.result | {"comparison": comparison}
         jobs.end(session, job, "succeeded")

@@ -1,4 +1,4 @@
-"""A worker slot: a Celery worker that, when woken, runs open tasks from the database until there are none."""
+"""A worker slot: a Celery worker that, when woken, runs open tasks and refreshes until there are none."""
 
 import logging
 import os
@@ -17,9 +17,10 @@ from app.db import Database, database_time
 from app.jobs.service import wake_slots
 from app.settings import Settings
 from app.system.tables import SlotRow, kind_of
-from worker import leases
+from worker import leases, refreshes
 from worker.executor import TaskExecutor
 from worker.leases import Lease, LeaseLost
+from worker.refreshes import RefreshLease
 
 HEARTBEAT_S = 0.5
 """The seconds between renewals of a lease. A running task learns of a cancel at the next renewal."""
@@ -33,11 +34,14 @@ class Slot:
         self.id = uuid4().hex
         self._device = device
         self._kind = kind_of(device)
+        self._settings = settings
         self._lease_s = settings.lease_s
         self._database = Database(settings, longest_pause_s=settings.lease_s)
         self._broker = Broker(settings)
         self._executor = TaskExecutor(self._database, device, settings)
-        self._lease: Lease | None = None
+        self._lease: Lease | RefreshLease | None = None
+        # How much longer the slot has worked on refreshes than on jobs, since one of the two last had nothing waiting.
+        self._refresh_lead_s = 0.0
         # `shut_down` takes this lock and keeps it, so that the slot cannot claim a task or register again.
         self._active = threading.Lock()
 
@@ -66,32 +70,53 @@ class Slot:
     def work(self) -> None:
         try:
             while lease := self._claim():
+                started = time.monotonic()
                 with suppress(LeaseLost):
-                    if self._executor.execute(lease):
-                        wake_slots(self._database, self._broker)
+                    self._execute(lease)
+                self._refresh_lead_s += (time.monotonic() - started) * (-1 if isinstance(lease, Lease) else 1)
         except OperationalError as error:
             log.warning("The database failed: %s", error.orig)
         finally:
             self._lease = None
 
     def shut_down(self) -> None:
-        """Deregister the slot and hand back its task, so that nobody waits for its lease to expire."""
+        """Deregister the slot and hand back its work, so that nobody waits for its lease to expire."""
         self._active.acquire()
-        if lease := self._lease:
-            with suppress(LeaseLost):
+        with suppress(LeaseLost):
+            if isinstance(lease := self._lease, Lease):
                 leases.release(self._database, lease)
+            elif lease:
+                refreshes.release(self._database, lease)
         with self._database.write() as session:
             session.execute(delete(SlotRow).where(SlotRow.id == self.id))
 
-    def _claim(self) -> Lease | None:
+    def _execute(self, lease: Lease | RefreshLease) -> None:
+        if isinstance(lease, RefreshLease):
+            refreshes.execute(self._database, lease, self._settings)
+        elif self._executor.execute(lease):
+            wake_slots(self._database, self._broker)
+
+    def _claim(self) -> Lease | RefreshLease | None:
+        """Take a task or a refresh. While both wait, each kind gets half of the slot's time."""
+        # A job is charged for the moment since its last task only if no refresh came between them.
+        previous = self._lease if isinstance(self._lease, Lease) else None
+        claims: list[Callable[[], Lease | RefreshLease | None]] = [
+            lambda: refreshes.claim(self._database, self.id, self._lease_s),
+            lambda: leases.claim(self._database, self.id, self._lease_s, previous, self._kind),
+        ]
+        first, second = claims if self._refresh_lead_s <= 0 else reversed(claims)
         with self._active:
-            self._lease = leases.claim(self._database, self.id, self._lease_s, self._lease, self._kind)
-            return self._lease
+            if (lease := first()) is None:
+                lease, self._refresh_lead_s = second(), 0
+            self._lease = lease
+            return lease
 
     def _renew(self) -> None:
-        if lease := self._lease:
-            with suppress(LeaseLost):
+        with suppress(LeaseLost):
+            if isinstance(lease := self._lease, Lease):
                 leases.renew(self._database, lease, self._lease_s)
+            elif lease:
+                refreshes.renew(self._database, lease, self._lease_s)
 
     def _register(self) -> None:
         with self._active, self._database.write() as session:
@@ -101,9 +126,9 @@ class Slot:
             session.merge(SlotRow(id=self.id, host=host, pid=os.getpid(), device=self._device, alive_until=until))
 
     def _poll(self) -> None:
-        """Look for open tasks while idle, in case a message was lost or never sent, or a lease has expired."""
+        """Look for work while idle, in case a message was lost or never sent, or a lease has expired."""
         if self._lease is None:
-            if leases.first_waiting_job(self._database, self._kind):
+            if leases.first_waiting_job(self._database, self._kind) or refreshes.is_any_waiting(self._database):
                 self._broker.wake(1, self._kind)
             self._executor.forget_ended_jobs()
 

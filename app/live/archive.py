@@ -33,6 +33,7 @@ class Provenance(NamedTuple):
     """What a forecast was made from, as things stood when it was issued."""
 
     version_id: int
+    revision: int
     promotion_id: int | None
     """The promotion that had put the version into production, or None if it was not in production."""
     dataset_version_id: int
@@ -130,6 +131,7 @@ def row_of(provenance: Provenance, issued: IssuedReply) -> Json:
         "lead": steps.first - steps.end,
         "in_production": provenance.promotion_id is not None,
         "facts": {
+            "revision": provenance.revision,
             "series": [contract.series[one] for one in issued.series] if contract.series else [""],
             "degraded": degraded.tolist(),
             "reasons": issued.reply["degraded_reasons"],

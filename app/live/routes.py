@@ -10,6 +10,7 @@ from app.live import service
 from app.live.archive import forget_old
 from app.live.schemas import ArchivedForecast, LiveReport, ModelStatus
 from app.models import service as models
+from app.models.changes import MAY_SHOW_CHANGES
 from app.models.routes import ModelRef
 from app.paging import Page, Paging
 
@@ -19,7 +20,10 @@ def _flush(request: Request) -> None:
 
 
 router = APIRouter(
-    prefix="/models", tags=["live"], dependencies=[Depends(_flush)], lifespan=periodic({forget_old: 3600})
+    prefix="/models",
+    tags=["live"],
+    dependencies=[Depends(_flush), MAY_SHOW_CHANGES],
+    lifespan=periodic({forget_old: 3600}),
 )
 
 Stamp = Annotated[str | None, Query(description="An inclusive bound on a forecast's first step, in ISO 8601.")]
@@ -28,7 +32,7 @@ AllVersions = Annotated[bool, Query(description="Use what any version of the mod
 
 @router.get("/{ref}/status")
 def get_model_status(ref: ModelRef, session: ReadSession) -> ModelStatus:
-    """Check whether the model's error, coverage or inputs have drifted."""
+    """Check how the version's refreshes are going, and whether its error, coverage or inputs have drifted."""
     return service.status(session, models.resolve(session, ref))
 
 

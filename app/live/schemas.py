@@ -1,3 +1,4 @@
+from app.refresh.schemas import RefreshSummary
 from kitecast.live.drift import Drift
 from kitecast.live.scoring import LiveLeadScores, LiveScores
 from kitecast.types import Json, Record
@@ -6,6 +7,9 @@ from kitecast.types import Json, Record
 class ModelStatus(Record):
     model: str
     version: int
+    revision: int
+    """The version's newest revision."""
+    refresh: RefreshSummary
     drift: list[Drift]
     """The signs of drift. The list is empty while nothing suggests that the model should be trained again."""
     recent: LiveScores | None
@@ -26,6 +30,7 @@ class LiveReport(Record):
 
 class ArchivedForecast(Record):
     version: int
+    revision: int
     issued_at: str
     replay: bool
     """Whether the request gave `issued_at`."""

@@ -12,9 +12,11 @@ from sqlalchemy.orm import Session
 from app.datasets import service as datasets
 from app.live.schemas import LiveReport, ModelStatus
 from app.live.tables import IssuedForecast
+from app.models.revisions import contract_of
 from app.models.service import serving_version
 from app.models.tables import ModelVersion
 from app.paging import PageRequest
+from app.refresh.schemas import RefreshSummary
 from kitecast.errors import KitecastError, TooLargeError
 from kitecast.inference.contract import Contract
 from kitecast.jobs.planning.plan import Plan
@@ -35,22 +37,27 @@ COMPARABLE = ("target", "step", "timezone", "quantiles")
 
 def status(session: Session, version: ModelVersion) -> ModelStatus:
     """Check a version for drift. What counts as recent follows from the dataset's latest rows, not from the clock."""
-    contract, known = Contract.model_validate(version.contract), {"model": version.name, "version": version.number}
+    contract, refresh = _newest_contract(session, version), RefreshSummary.of(version.refresh)
+    known = {"model": version.name, "version": version.number, "revision": version.newest_revision, "refresh": refresh}
     try:
         since = _steps_before_end(session, version, contract, 3 * drift.recent_steps(contract) + contract.span)
         history = _history(session, version, contract, since)
         query = forecasts_of(session, version).where(IssuedForecast.start >= int(since.astype(int)))
-        recent = drift.recent_points(contract, _points(session, contract, query, history, thin=True))
+        points = _points(session, contract, query, history, thin=True)
     except KitecastError as error:
         return ModelStatus(**known, drift=[], recent=None, warnings=[f"The model cannot be checked for drift. {error}"])
-    report = Report.model_validate(version.report)
-    found = drift.forecast_drift(contract, recent, report) + drift.input_drift(contract, history)
+    report, recent = Report.model_validate(version.report), drift.recent_points(contract, points)
+    if refresh.enabled and version.newest_revision:
+        found = drift.lasting_drift(contract, points, report)
+    else:
+        found = drift.forecast_drift(contract, recent, report)
+    found += drift.input_drift(contract, history)
     scores = score(contract, recent, report) if len(recent) else None
     return ModelStatus(**known, drift=found, recent=scores, warnings=[])
 
 
 def live_scores(session: Session, version: ModelVersion, query: Select[IssuedForecast]) -> LiveReport:
-    contract, report = Contract.model_validate(version.contract), Report.model_validate(version.report)
+    contract, report = _newest_contract(session, version), Report.model_validate(version.report)
     first = session.scalar(query.with_only_columns(IssuedForecast.start).order_by(IssuedForecast.start).limit(1))
     since = _steps_before_end(session, version, contract, 0) if first is None else np.datetime64(first, "s")
     points = _points(session, contract, query, _history(session, version, contract, since), thin=False)
@@ -72,7 +79,7 @@ def with_live_residuals(session: Session, plan: Plan, model: str, dataset: str) 
     query = forecasts_of(session, version, all_versions=True)
     if version.contract.get("target") != plan.spec.target or not session.scalar(select(query.exists())):
         return plan
-    contract = Contract.model_validate(version.contract)
+    contract = _newest_contract(session, version)
     since = _steps_before_end(session, version, contract, max(YEAR_S / contract.grid.step.mean_seconds, 36))
     try:
         history = _history(session, version, contract, since)
@@ -130,12 +137,17 @@ def archive_page(session: Session, version: ModelVersion, query: Select[IssuedFo
     return orjson.dumps(dict(page))
 
 
+def _newest_contract(session: Session, version: ModelVersion) -> Contract:
+    return contract_of(session, version.id, version.newest_revision)
+
+
 def _as_json(contract: Contract, number: int, row: IssuedForecast) -> bytes:
     one = _archived(contract, row)
     steps = one.values.shape[1]
     forecast, naive, *quantiles = np.ascontiguousarray(one.values.reshape(-1, one.values.shape[2]).T)
     described = {
         "version": number,
+        "revision": row.facts.get("revision", 0),
         "issued_at": contract.grid.format_moments(np.array([row.issued], "M8[s]"))[0],
         "replay": row.facts["replay"],
         "timestamp": contract.grid.format(contract.grid.times(one.start, steps)) * len(one.series),

@@ -25,6 +25,6 @@ class IssuedForecast(Base):
     in_production: Mapped[bool]
     stored_at: Mapped[datetime] = mapped_column(default=utc_now, index=True)
     facts: Mapped[Json]
-    """The `series`, whether each is `degraded`, the `reasons`, the `fallback`, and whether it is a `replay`."""
+    """The `revision`, the `series`, whether each is `degraded`, the `reasons`, the `fallback`, and `replay`."""
     numbers: Mapped[bytes]
     """The values as little-endian float32, laid out as `kitecast.live.scoring.ArchivedSteps.values`."""

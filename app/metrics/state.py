@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 from app.db import Database
 from app.jobs.tables import Job, JobStatus
 from app.models.service import production_versions
-from app.models.tables import ModelVersion
+from app.models.tables import ModelVersion, Refresh
 from app.schedules.tables import DriftCheck, Run
 from app.system.slots import live_slots
 from app.webhooks.tables import Delivery, DeliveryStatus
@@ -39,6 +39,8 @@ def _gauges(session: Session) -> Iterator[GaugeMetricFamily]:
     columns = ModelVersion.id, ModelVersion.name, ModelVersion.number
     serving = session.execute(production_versions().with_only_columns(*columns)).all()
     drifting = set(session.scalars(select(DriftCheck.version_id).where(DriftCheck.since.is_not(None))))
+    outcomes = session.execute(select(Refresh.version_id, Refresh.outcome).where(Refresh.enabled))
+    stalled = {id for id, outcome in outcomes if outcome and outcome["status"] in ("rejected", "failed")}
     latest_runs = select(func.max(Run.id)).where(Run.status != "pending").group_by(Run.schedule_name)
     runs = session.execute(select(Run.schedule_name, Run.status).where(Run.id.in_(latest_runs)))
 
@@ -47,6 +49,10 @@ def _gauges(session: Session) -> Iterator[GaugeMetricFamily]:
     yield _gauge("webhook_deliveries", "Stored messages.", "status", by_status(Delivery.status, DeliveryStatus))
     yield _gauge("model_version", "The version in production.", "model", [(one.name, one.number) for one in serving])
     yield _gauge("model_drifting", "Whether it drifts.", "model", [(one.name, one.id in drifting) for one in serving])
+    refresh_failures = [(one.name, one.id in stalled) for one in serving]
+    yield _gauge(
+        "model_refresh_failing", "Whether its latest refresh failed or was rejected.", "model", refresh_failures
+    )
     failures = [(name, status == "failed") for name, status in runs]
     yield _gauge("schedule_failing", "Whether its latest run failed.", "schedule", failures)
 

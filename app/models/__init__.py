@@ -1,1 +1,1 @@
-"""Trained models: immutable versions, and aliases that move."""
+"""Trained models: immutable versions, their revisions, and aliases that move."""

@@ -1,6 +1,6 @@
-"""Invalidation of cached model lookups before a reply can report a promotion.
+"""Invalidation of cached model lookups before a reply can report a promotion or a finished refresh.
 
-A caller that learns of a promotion from this process must get the new version from this process's /predict.
+A caller that learns of either from this process must get the new version or revision from this process's /predict.
 """
 
 from collections.abc import AsyncIterator
@@ -9,7 +9,7 @@ from fastapi import Depends, Request
 
 
 class Changes:
-    """Counts the events after which a model reference may point to another version.
+    """Counts the events after which a model reference may point to another version or revision.
 
     Call `note` after reading or writing anything that may show such a change, and before reporting it to anyone.
     """

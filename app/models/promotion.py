@@ -8,8 +8,8 @@ from sqlalchemy.orm import Session
 from app.datasets.service import load_panel
 from app.db import Database
 from app.jobs.schemas import JobRequest, VersionComparison
-from app.models import service
-from app.models.tables import ModelVersion
+from app.models import revisions, service
+from app.models.tables import ModelRevision, ModelVersion
 from kitecast.errors import NotFoundError
 from kitecast.inference import Predictor
 from kitecast.inference.contract import Contract
@@ -49,10 +49,11 @@ def compare_with_production(
                 number, Verdict(False, f"The incumbent is of another dataset, {serving.dataset!r}.")
             )
         onnx, holdout = serving.onnx, serving.holdout
+        refreshed = session.scalars(revisions.revisions_of(serving).with_only_columns(ModelRevision.onnx)).all()
         panel = load_panel(session, dataset_version_id)
     try:
         challenger = Challenger(Contract.model_validate(version.contract), version.holdout, spec, panel)
-        champion = Champion(Predictor(onnx), holdout)
+        champion = Champion(Predictor(onnx), holdout, refreshed)
         return PromotionDecision(number, compare(challenger, champion, request.promotion_margin))
     except Exception as error:  # A broken champion must not fail the job whose model could replace it.
         log.exception("%s@%d could not be compared with its successor.", version.name, number)

@@ -1,16 +1,25 @@
 from typing import Annotated
 from urllib.parse import quote
 
-from fastapi import APIRouter, Header, Path, Response
+from fastapi import APIRouter, Body, Header, Path, Response
 
 from app import examples
 from app.dependencies import ReadSession, WriteSession
-from app.models import service
+from app.models import revisions, service
 from app.models.changes import MAY_SHOW_CHANGES
-from app.models.schemas import AliasTarget, HoldoutPage, PromotionSummary, VersionDetail, VersionSummary
+from app.models.schemas import (
+    AliasTarget,
+    HoldoutPage,
+    PromotionSummary,
+    RevisionSummary,
+    VersionChanges,
+    VersionDetail,
+    VersionSummary,
+)
 from app.names import Name, Ref
 from app.openapi import prefilled
 from app.paging import Page, Paging
+from app.refresh.queue import MAY_QUEUE_REFRESHES
 from kitecast.jobs.results import Report
 from kitecast.series.export import PARQUET
 
@@ -20,7 +29,7 @@ router = APIRouter(prefix="/models", tags=["models"], dependencies=[MAY_SHOW_CHA
 
 ModelName = Annotated[Name, Path(openapi_examples=prefilled(examples.NAME))]
 ModelRef = Annotated[
-    Ref, Path(description="`name`, `name@3` or `name@alias`", openapi_examples=prefilled(examples.NAME))
+    Ref, Path(description="`name`, `name@3`, `name@3.17` or `name@alias`", openapi_examples=prefilled(examples.NAME))
 ]
 AliasName = Annotated[Name, Path(openapi_examples=prefilled("candidate"))]
 
@@ -33,7 +42,26 @@ def list_models(session: ReadSession, paging: Paging) -> Page[VersionSummary]:
 
 @router.get("/{ref}")
 def get_model(ref: ModelRef, session: ReadSession) -> VersionDetail:
-    return VersionDetail.of(service.resolve(session, ref))
+    version, revision, _ = service.resolve_revision(session, ref)
+    return VersionDetail.of(version, revision=revision, contract=revisions.contract_of(session, version.id, revision))
+
+
+@router.patch("/{ref}", dependencies=[MAY_QUEUE_REFRESHES])
+def change_model(
+    ref: ModelRef, changes: Annotated[VersionChanges, Body(examples=[{"refresh": True}])], session: WriteSession
+) -> VersionSummary:
+    """Turn a version's refreshes on or off. While they are off, its newest revision goes on serving."""
+    return VersionSummary.of(service.set_refresh(session, ref, enabled=changes.refresh))
+
+
+@router.get("/{ref}/revisions")
+def list_revisions(ref: ModelRef, session: ReadSession, paging: Paging) -> Page[RevisionSummary]:
+    """List the revisions of a version that have not been pruned, newest first."""
+    version = service.resolve(session, ref)
+    grid, kept = revisions.contract_of(session, version.id, 0).grid, session.scalars(revisions.revisions_of(version))
+    items = [*(RevisionSummary.of(row, grid) for row in kept), RevisionSummary.of(version, grid)]
+    shown = items[paging.offset : paging.offset + paging.limit]
+    return Page(items=shown, total=len(items), limit=paging.limit, offset=paging.offset)
 
 
 @router.get("/{name}/versions")
@@ -46,8 +74,9 @@ def list_versions(name: ModelName, session: ReadSession, paging: Paging) -> Page
 @router.get("/{ref}/onnx", response_class=Response, responses={200: {"content": {BINARY: {}}}})
 def download_model(ref: ModelRef, session: ReadSession) -> Response:
     """Download the model as one ONNX file, with its contract in the metadata."""
-    version = service.resolve(session, ref)
-    return _attachment(service.onnx_bytes(session, version.id), BINARY, f"{version.name}-{version.number}.onnx")
+    version, revision, _ = service.resolve_revision(session, ref)
+    tag = f"{version.number}.{revision}" if revision else version.number
+    return _attachment(revisions.onnx_bytes(session, version.id, revision), BINARY, f"{version.name}-{tag}.onnx")
 
 
 @router.get("/{ref}/report")
@@ -67,7 +96,7 @@ def get_holdout(
     return HoldoutPage.of(version.holdout, paging)
 
 
-@router.put("/{name}/aliases/{alias}")
+@router.put("/{name}/aliases/{alias}", dependencies=[MAY_QUEUE_REFRESHES])
 def move_alias(name: ModelName, alias: AliasName, target: AliasTarget, session: WriteSession) -> VersionSummary:
     """Point an alias at a version.
 
@@ -76,7 +105,7 @@ def move_alias(name: ModelName, alias: AliasName, target: AliasTarget, session: 
     return VersionSummary.of(service.move_alias(session, name, alias, target.version))
 
 
-@router.post("/{name}/rollback")
+@router.post("/{name}/rollback", dependencies=[MAY_QUEUE_REFRESHES])
 def roll_back(name: ModelName, session: WriteSession) -> VersionSummary:
     """Serve the version that was in production before this one. Each call goes one further back."""
     return VersionSummary.of(service.roll_back(session, name))

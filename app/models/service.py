@@ -1,27 +1,51 @@
-from sqlalchemy import Select, delete, select
+from typing import NamedTuple
+
+from sqlalchemy import Select, delete, false, select
 from sqlalchemy.orm import Session, selectinload
 
 from app.db import insert_if_absent
 from app.models.schemas import PromotionSummary
-from app.models.tables import Alias, Cause, Model, ModelVersion, Promotion
+from app.models.tables import Alias, Cause, Model, ModelRevision, ModelVersion, Promotion
+from app.names import NUMBERS
+from app.refresh import queue as refreshes
 from app.schedules.tables import Schedule
 from app.webhooks.service import emit
 from kitecast.errors import ConflictError, InputError, NotFoundError
 
 PRODUCTION = "production"
 """The alias that a bare model name means."""
+LARGEST_NUMBER = 2**31 - 1
+
+
+class Resolved(NamedTuple):
+    version: ModelVersion
+    revision: int
+    alias: str | None
+    """The alias that the reference named, or None if it named the version by its number."""
 
 
 def resolve(session: Session, ref: str) -> ModelVersion:
-    """Return the version to which `name`, `name@3` or `name@alias` now refers."""
+    """Return the version to which a reference now refers."""
+    return resolve_revision(session, ref).version
+
+
+def resolve_revision(session: Session, ref: str) -> Resolved:
+    """Return what `name`, `name@alias`, `name@3` or `name@3.17` now serves.
+
+    Aliases are tried first, because an earlier release accepted aliases such as `3.17`.
+    """
     name, _, tag = ref.partition("@")
-    query = select(ModelVersion).where(ModelVersion.name == name)
-    if tag.isdecimal():
-        query = query.where(ModelVersion.number == min(int(tag), 2**31 - 1))
-    else:
-        query = query.join(Alias).where(Alias.alias == (tag or PRODUCTION))
-    if version := session.scalar(query):
-        return version
+    query, alias = select(ModelVersion).where(ModelVersion.name == name), tag or PRODUCTION
+    if not tag.isdecimal() and (version := session.scalar(query.join(Alias).where(Alias.alias == alias))):
+        return Resolved(version, version.newest_revision, alias)
+    if numbers := NUMBERS.fullmatch(tag):
+        number, revision = (min(int(digits), LARGEST_NUMBER) for digits in numbers.groups("0"))
+        if version := session.scalar(query.where(ModelVersion.number == number)):
+            if revision and session.get(ModelRevision, (version.id, revision)) is None:
+                fate = "has been pruned" if revision < version.newest_revision else "does not exist"
+                detail = f"The revision {ref} {fate}. See /models/{name}@{number}/revisions."
+                raise NotFoundError("revision_not_found", detail)
+            return Resolved(version, revision, None)
     require_model(session, name)
     raise NotFoundError("version_not_found", f"Model {name!r} has no version {tag!r}. See /models/{name}/versions.")
 
@@ -39,12 +63,6 @@ def serving_since(session: Session, version: ModelVersion) -> int | None:
 def require_model(session: Session, name: str) -> None:
     if session.get(Alias, (name, PRODUCTION)) is None:
         raise _no_model(name)
-
-
-def onnx_bytes(session: Session, version_id: int) -> bytes:
-    if onnx := session.scalar(select(ModelVersion.onnx).where(ModelVersion.id == version_id)):
-        return onnx
-    raise NotFoundError("version_not_found", "This version of the model has just been deleted.")
 
 
 def production_versions() -> Select[ModelVersion]:
@@ -87,6 +105,7 @@ def put_in_production(session: Session, version: ModelVersion, cause: Cause, rea
     session.add(move)
     session.merge(Alias(name=version.name, alias=PRODUCTION, version_id=version.id))
     session.flush()
+    refreshes.catch_up(session, version)
     emit(session, "model.promoted", PromotionSummary.of(move).model_dump(mode="json"))
 
 
@@ -111,8 +130,10 @@ def roll_back(session: Session, name: str) -> ModelVersion:
 
 
 def move_alias(session: Session, name: str, alias: str, number: int) -> ModelVersion:
-    if alias.isdecimal():
-        raise InputError("invalid_alias", f"The alias {alias!r} would read as a version number. Put a letter in it.")
+    if NUMBERS.fullmatch(alias) and session.get(Alias, (name, alias)) is None:
+        raise InputError(
+            "invalid_alias", f"The alias {alias!r} would read as a version or revision number. Put a letter in it."
+        )
     lock(session, name)
     version = resolve(session, f"{name}@{number}")
     if alias == PRODUCTION:
@@ -120,6 +141,14 @@ def move_alias(session: Session, name: str, alias: str, number: int) -> ModelVer
     else:
         session.merge(Alias(name=name, alias=alias, version_id=version.id))
         session.flush()
+        refreshes.catch_up(session, version)
+    return version
+
+
+def set_refresh(session: Session, ref: str, *, enabled: bool) -> ModelVersion:
+    lock(session, ref.partition("@")[0])
+    version = resolve(session, ref)
+    refreshes.set_enabled(session, version, enabled=enabled)
     return version
 
 
@@ -136,7 +165,13 @@ def delete_alias(session: Session, name: str, alias: str) -> None:
 
 def delete_version(session: Session, ref: str) -> None:
     lock(session, ref.partition("@")[0])
-    version = resolve(session, ref)
+    version, _, alias = resolve_revision(session, ref)
+    if alias is None and "." in ref.partition("@")[2]:
+        raise InputError(
+            "invalid_request",
+            f"{ref} is a revision, which cannot be deleted alone. Delete {version.name}@{version.number}, or leave it "
+            "to be pruned.",
+        )
     if aliases := ", ".join(repr(row.alias) for row in version.aliases):
         raise ConflictError("version_in_use", f"{ref} serves as {aliases}. Move or delete the alias first.")
     _require_unscheduled(session, version.name, str(version.number))
@@ -161,7 +196,10 @@ def lock(session: Session, name: str) -> Model:
 
 def _require_unscheduled(session: Session, name: str, tag: str | None = None) -> None:
     users = select(Schedule.name).where(Schedule.model == name)
-    if schedule := session.scalar((users.where(Schedule.tag == tag) if tag else users).limit(1)):
+    if tag:
+        names_a_revision = Schedule.tag.startswith(f"{tag}.") if tag.isdecimal() else false()
+        users = users.where((Schedule.tag == tag) | names_a_revision)
+    if schedule := session.scalar(users.limit(1)):
         ref = f"{name}@{tag}" if tag else name
         raise ConflictError("version_in_use", f"The schedule {schedule!r} uses {ref}. Change or delete it first.")
 

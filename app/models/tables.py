@@ -1,13 +1,14 @@
 from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import ForeignKey, String, UniqueConstraint
+from sqlalchemy import BigInteger, ForeignKey, Index, String, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.db import NEVER_REUSE_IDS, Base, utc_now
 from kitecast.types import Json
 
 Cause = Literal["first", "contest", "manual", "rollback"]
+RefreshStatus = Literal["idle", "queued", "running"]
 
 
 class Model(Base):
@@ -30,7 +31,7 @@ class ModelVersion(Base):
     number: Mapped[int]
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
     job_id: Mapped[int] = mapped_column(unique=True)
-    dataset: Mapped[str]
+    dataset: Mapped[str] = mapped_column(index=True)
     dataset_version: Mapped[int]
     metrics: Mapped[Json]
     spec: Mapped[Json] = mapped_column(deferred=True, deferred_group="details")
@@ -41,6 +42,66 @@ class ModelVersion(Base):
     onnx: Mapped[bytes] = mapped_column(deferred=True)
 
     aliases: Mapped[list["Alias"]] = relationship(order_by="Alias.alias", viewonly=True)
+    refresh: Mapped["Refresh | None"] = relationship(lazy="joined", viewonly=True)
+
+    @property
+    def newest_revision(self) -> int:
+        return self.refresh.revision if self.refresh else 0
+
+    @property
+    def is_refresh_on(self) -> bool:
+        return self.refresh is not None and self.refresh.enabled
+
+
+class ModelRevision(Base):
+    """The file that one refresh made of a version. It never changes, but it is deleted once it is old."""
+
+    __tablename__ = "model_revisions"
+
+    version_id: Mapped[int] = mapped_column(ForeignKey(ModelVersion.id, ondelete="CASCADE"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    created_at: Mapped[datetime] = mapped_column(default=utc_now)
+    dataset_version: Mapped[int]
+    trained_end_s: Mapped[int] = mapped_column(BigInteger)
+    """The contract's `trained_until`, in seconds since 1970."""
+    report: Mapped[Json]
+    """A `RefreshReport`."""
+    contract: Mapped[Json] = mapped_column(deferred=True)
+    onnx: Mapped[bytes] = mapped_column(deferred=True)
+
+
+class Refresh(Base):
+    """A version's refresh setting, and its place in the queue. A version that has no such row is not refreshed."""
+
+    __tablename__ = "model_refreshes"
+    __table_args__ = (Index(None, "status", "queued_at"),)
+
+    version_id: Mapped[int] = mapped_column(ForeignKey(ModelVersion.id, ondelete="CASCADE"), primary_key=True)
+    enabled: Mapped[bool]
+    revision: Mapped[int] = mapped_column(default=0)
+    """The number of the newest revision."""
+    due_s: Mapped[int] = mapped_column(BigInteger)
+    """The time that the dataset's rows must reach for the next refresh, in seconds since 1970."""
+    rows_changed: Mapped[bool] = mapped_column(default=False)
+    """Whether the rows have changed since a slot last took the refresh."""
+    status: Mapped[RefreshStatus] = mapped_column(String, default="idle")
+    queued_at: Mapped[float | None]
+    slot: Mapped[str | None]
+    """The slot that took the refresh last. A write from any other slot is dropped."""
+    leased_until: Mapped[float | None]
+    """When the lease expires, on the database's clock. After that, another slot may take the refresh."""
+    attempts: Mapped[int] = mapped_column(default=0)
+    outcome: Mapped[Json | None]
+    """The `RefreshOutcome` of the latest refresh."""
+
+
+class ModelState(Base):
+    """What a version's next refresh starts from. It is large, so it is kept apart from the rows that change often."""
+
+    __tablename__ = "model_states"
+
+    version_id: Mapped[int] = mapped_column(ForeignKey(ModelVersion.id, ondelete="CASCADE"), primary_key=True)
+    content: Mapped[bytes] = mapped_column(deferred=True)
 
 
 class Alias(Base):

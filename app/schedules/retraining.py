@@ -1,7 +1,7 @@
 """Scheduled retraining, which checks a model's data and queues a job. Promotion is decided when that job ends."""
 
 from pydantic import ValidationError
-from sqlalchemy import func, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 from starlette.datastructures import State
 
@@ -44,15 +44,12 @@ def perform(state: State, run: Run, schedule: ScheduleDefinition) -> RunOutcome:
         rows = usable_rows(request, _latest_panel(session, serving))
         versions = models.versions_of(serving.name).where(ModelVersion.dataset == serving.dataset)
         newest = Contract.model_validate(session.scalars(versions.limit(1)).one().contract)
-        losses = _drift_runs_survived(session, run, serving)
     if run.trigger != "manual" and newest.grid == rows.grid and not retraining.unseen_steps(newest, rows):
         return RunOutcome("skipped", f"There is no reading after {newest.trained_until}, where training last ended.")
     retraining.require_usable_rows(contract, rows)
-    holdout = retraining.fair_holdout(contract, rows, after_drift=run.trigger == "drift")
+    holdout = retraining.fair_holdout(contract, rows)
     if holdout and "holdout" not in schedule.job:
         request = request.model_copy(update={"holdout": holdout})
-    if run.trigger == "drift" and losses % 2:  # Retraining alternates between all rows and recent weeks only.
-        request = request.model_copy(update=retraining.recent_weeks_only(contract, rows, request.promotion_margin))
     job = submit_once(state.database, request, state.settings.max_queued_jobs, key)
     wake_slots(state.database, state.broker)
     return _queued(job)
@@ -60,17 +57,13 @@ def perform(state: State, run: Run, schedule: ScheduleDefinition) -> RunOutcome:
 
 def _request(serving: ModelVersion, schedule: ScheduleDefinition) -> JobRequest:
     inherited = {name: value for name, value in serving.spec.items() if name not in NOT_INHERITED}
+    inherited["refresh"] = serving.is_refresh_on
     contract, report = Contract.model_validate(serving.contract), Report.model_validate(serving.report)
     fields = retraining.next_spec(inherited, contract, report, schedule.job)
     try:
         return JobRequest.model_validate(fields | {"dataset": serving.dataset, "model": serving.name})
     except ValidationError as error:
         raise invalid_request([each | {"loc": ("job", *each["loc"])} for each in error.errors()]) from None
-
-
-def _drift_runs_survived(session: Session, run: Run, serving: ModelVersion) -> int:
-    earlier = select(func.count()).where(Run.schedule_name == run.schedule_name, Run.due_at > serving.created_at)
-    return session.execute(earlier.where(Run.trigger == "drift", Run.status.in_(("done", "failed")))).scalar_one()
 
 
 def _latest_panel(session: Session, version: ModelVersion) -> Panel:

@@ -23,12 +23,12 @@ def put(database: Database, name: str, request: ScheduleRequest) -> Schedule:
     (retraining if request.action == "retrain" else forecasting).check(database, request)
     with database.write() as session:
         models.lock(session, model)
-        version = models.resolve(session, request.model)
+        version, revision, alias = models.resolve_revision(session, request.model)
         insert_if_absent(session, Schedule, name=name, action=request.action, model=model, tag=tag, definition={})
         schedule = find(session, name, lock=True)
         earlier, schedule.definition = schedule.definition, request.model_dump(mode="json")
         schedule.action, schedule.model = request.action, model
-        schedule.tag = str(version.number) if tag.isdecimal() else tag or models.PRODUCTION
+        schedule.tag = alias or (f"{version.number}.{revision}" if revision else str(version.number))
         if any(earlier.get(field) != schedule.definition[field] for field in ("cron", "timezone")):
             advance(schedule, now(session))
     return schedule

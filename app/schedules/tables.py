@@ -21,7 +21,7 @@ class Schedule(Base):
     action: Mapped[Action] = mapped_column(String)
     model: Mapped[str] = mapped_column(ForeignKey(Model.name), index=True)
     tag: Mapped[str]
-    """The alias or version number that the schedule uses."""
+    """The alias, or the version or revision such as `3` or `3.17`, that the schedule uses."""
     definition: Mapped[Json]
     """A `ScheduleRequest`, with its zone filled in."""
     next_at: Mapped[datetime | None]

@@ -4,6 +4,7 @@ from fastapi import APIRouter, Path, Response
 
 from app import examples
 from app.dependencies import AppBroker, AppDatabase
+from app.models.changes import MAY_SHOW_CHANGES
 from app.openapi import prefilled
 from app.problems import RETRY_AFTER
 from app.system import example_files, service
@@ -20,7 +21,11 @@ async def health() -> Health:
     return Health()
 
 
-@router.get("/status", responses={503: {"model": Status, "description": "The database is down"}})
+@router.get(
+    "/status",
+    dependencies=[MAY_SHOW_CHANGES],
+    responses={503: {"model": Status, "description": "The database is down"}},
+)
 def status(database: AppDatabase, broker: AppBroker, response: Response) -> Status:
     """Get the state of the database, the broker, the workers and the queue."""
     found = service.status(database, broker)

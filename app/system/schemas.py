@@ -17,10 +17,17 @@ class Worker(Record):
     """The job that it is working on."""
 
 
-class Queue(Record):
+class Counts(Record):
     queued: int
-    """The number of jobs that have not started."""
+    """How many have not started."""
     running: int
+
+
+class Queue(Counts):
+    """The unfinished jobs and refreshes together."""
+
+    refreshes: Counts
+    """The refreshes alone."""
 
 
 class Status(Record):

@@ -6,7 +6,8 @@ from app.broker import Broker
 from app.db import Database
 from app.jobs.service import count_jobs
 from app.jobs.tables import TaskRow
-from app.system.schemas import Queue, Status, Worker
+from app.refresh.queue import count_refreshes
+from app.system.schemas import Counts, Queue, Status, Worker
 from app.system.slots import live_slots
 
 
@@ -15,7 +16,7 @@ def status(database: Database, broker: Broker) -> Status:
     try:
         with database.read() as session:
             workers = _workers(session)
-            queue = Queue(queued=count_jobs(session, "queued"), running=count_jobs(session, "running"))
+            queue = _queue(session)
     except OperationalError:
         workers, queue = [], None
     return Status(
@@ -25,6 +26,13 @@ def status(database: Database, broker: Broker) -> Status:
         workers=workers,
         queue=queue,
     )
+
+
+def _queue(session: Session) -> Queue:
+    # A job starts, ends and may then queue a refresh. Counting in that order cannot miss work that moves on meanwhile.
+    queued, running, found = count_jobs(session, "queued"), count_jobs(session, "running"), count_refreshes(session)
+    refreshes = Counts(queued=found.get("queued", 0), running=found.get("running", 0))
+    return Queue(queued=queued + refreshes.queued, running=running + refreshes.running, refreshes=refreshes)
 
 
 def _workers(session: Session) -> list[Worker]:

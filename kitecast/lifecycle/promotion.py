@@ -1,14 +1,16 @@
 """Comparing a new version, the challenger, with the version in production, the champion.
 
 Both are scored on the same steps from the same origins, and neither forecast may know the outcome. The challenger's
-forecasts are those of its holdout. The champion's file was fitted on every row that it had, so it is run only from
-origins after those rows. For earlier origins, its stored holdout forecasts stand in.
+forecasts are those of its holdout. Each revision of the champion was fitted on every row that it had, so an origin is
+forecast by the newest revision that ends before it. For origins before them all, the stored holdout forecasts stand in.
 
 The API calls the champion the incumbent, in its fields and its messages.
 """
 
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -30,7 +32,10 @@ KEY = ["series", "origin", "lead"]
 @dataclass(frozen=True)
 class Champion:
     model: Predictor
+    """The version as it was trained."""
     holdout: bytes
+    revisions: Sequence[bytes] = ()
+    """The files of its kept revisions, newest first."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,8 @@ class Challenger:
 
 def compare(challenger: Challenger, champion: Champion, margin: float) -> Verdict:
     """Decide whether the challenger is promoted. `margin` is the share of the champion's MAE that it must save."""
-    if found := breaking_changes(champion.model.contract, challenger.contract):
+    serving = Predictor(champion.revisions[0]) if champion.revisions else champion.model
+    if found := breaking_changes(serving.contract, challenger.contract):
         return Verdict(False, f"Its contract would break the incumbent's callers: {'; '.join(found)}.")
     pairs = _paired(challenger, champion)
     origins, steps = pairs["origin"].nunique(), pairs["timestamp"].nunique()
@@ -126,5 +132,11 @@ def _with_backtest(ours: pd.DataFrame, challenger: Challenger, champion: Champio
     series = pd.Index(contract.series or ("",)).get_indexer(pd.Index(ours["series"]))
     origins = np.searchsorted(panel.times, ours["moment"].to_numpy())
     asked, which = np.unique(np.stack([series, origins]), axis=1, return_inverse=True)
-    forecasts = backtest(champion.model, panel, *asked)[which, ours["lead"].to_numpy() - 1 - contract.gap]
+    answers = np.full((asked.shape[1], contract.horizon, 1 + len(contract.quantiles)), np.nan)
+    is_left = np.ones(len(answers), bool)
+    for model in chain(map(Predictor, champion.revisions), [champion.model]):
+        if (is_later := is_left & (panel.times[asked[1]] > model.contract.trained_end)).any():
+            answers[is_later] = backtest(model, panel, *asked[:, is_later])
+            is_left &= ~is_later
+    forecasts = answers[which, ours["lead"].to_numpy() - 1 - contract.gap]
     return ours.assign(**dict(zip(_paired_columns(contract).values(), forecasts.T, strict=True)))

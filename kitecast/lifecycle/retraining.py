@@ -8,7 +8,7 @@ from kitecast.errors import InputError
 from kitecast.inference.contract import Contract
 from kitecast.jobs.planning.split import HOLDOUT_SHARE
 from kitecast.jobs.results import Report
-from kitecast.lifecycle.rules import FEWEST_ORIGINS, FEWEST_STEPS
+from kitecast.lifecycle.rules import FEWEST_ORIGINS, FEWEST_STEPS, KEPT_WEEKS
 from kitecast.series.grid import DAY_S
 from kitecast.series.panel import Panel
 from kitecast.series.plausibility import unit_jumps
@@ -18,7 +18,8 @@ from kitecast.types import Json
 USUAL_WINDOW = "P1096D"
 """The training window at steps under a day. Daily and monthly series are short enough as they are."""
 LEAST_SOUND_SHARE = 0.5
-RECENT_HOLDOUTS, RECENT_MARGIN = 5, 0.2
+LEAST_HOLDOUT_DAYS, LARGEST_HOLDOUT_SHARE = 28, 1 / 3
+"""A retrained version holds out at least this many days, unless they are over this share of its rows."""
 
 
 def next_spec(spec: Json, contract: Contract, report: Report, changes: Json) -> Json:
@@ -62,26 +63,20 @@ def unseen_steps(contract: Contract, rows: Panel) -> int:
     return int(((rows.times > contract.trained_end) & ~np.isnan(rows.values[..., 0]).all(axis=0)).sum())
 
 
-def fair_holdout(contract: Contract, rows: Panel, *, after_drift: bool) -> int | None:
+def fair_holdout(contract: Contract, rows: Panel) -> int | None:
     """Return how many steps the next version should hold out, or None for the default.
 
     Holdout forecasts come from a fit on what precedes them. If all the new rows were held out, that fit would know
-    no more than the champion, and retraining could never show its worth. So half are learned and half are judged.
-    After drift, what matters may be only days old, and no more is held out than a verdict takes.
+    no more than the champion, and retraining could never show its worth. So half are learned and half are judged,
+    within the weeks for which the champion's revisions are kept. The holdout also gives the version's `metrics`, so it
+    has a least length.
     """
-    shortest, unseen = _judged_steps(contract), unseen_steps(contract, rows)
-    if unseen <= shortest:
-        return None
-    return shortest if after_drift else max(shortest, min(unseen // 2, round(HOLDOUT_SHARE * len(rows))))
-
-
-def recent_weeks_only(contract: Contract, rows: Panel, margin: float) -> Json:
-    """Return job settings that train on recent weeks only, so that older rows cannot hide a change.
-
-    Such a model knows no other season, and could win a short comparison by luck, so it must win by far.
-    """
-    window = contract.lookback + RECENT_HOLDOUTS * _judged_steps(contract)
-    return {"window": window, "promotion_margin": max(margin, RECENT_MARGIN)} if window < len(rows) else {}
+    day = DAY_S / contract.grid.step.mean_seconds
+    least = round(min(LEAST_HOLDOUT_DAYS * day, LARGEST_HOLDOUT_SHARE * len(rows)))
+    judged, unseen, usual = _judged_steps(contract), unseen_steps(contract, rows), round(HOLDOUT_SHARE * len(rows))
+    if unseen <= judged:
+        return least if least > max(usual, contract.span) else None
+    return max(judged, least, min(unseen // 2, usual, round(7 * (KEPT_WEEKS - 1) * day)))
 
 
 def _judged_steps(contract: Contract) -> int:

@@ -11,6 +11,8 @@ MOST_PINBALL = 1.2
 Intervals are calibrated again after the holdout, so a small loss there says little.
 """
 FEWEST_ORIGINS, FEWEST_STEPS = 7, 24
+KEPT_NEWEST, KEPT_WEEKS = 7, 12
+"""A version keeps its newest revisions, and one for each of the latest weeks, which a comparison replays."""
 
 
 class Comparison(Record):
@@ -27,7 +29,7 @@ class Comparison(Record):
     origins: int
     points: int
     replayed_points: int
-    """How many of the points the incumbent's file forecast. The rest are from its stored holdout."""
+    """How many of the points the incumbent's revisions forecast. The rest are from its stored holdout."""
 
 
 class Verdict(NamedTuple):

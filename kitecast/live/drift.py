@@ -43,14 +43,28 @@ def recent_points(contract: Contract, points: pd.DataFrame) -> pd.DataFrame:
 
 
 def forecast_drift(contract: Contract, recent: pd.DataFrame, report: HoldoutScores) -> list[Drift]:
+    """Look for drift in the recent forecasts of a model that is not refreshed."""
     found = _level_change(contract, recent, report)
+    return found + [one for one in _poor_scores(contract, recent, report) if not (found and one.code == "error")]
+
+
+def lasting_drift(contract: Contract, points: pd.DataFrame, report: HoldoutScores) -> list[Drift]:
+    """Look for drift that refreshes have not absorbed: it shows in the recent forecasts, and in those before them."""
+    recent = recent_points(contract, points)
+    earlier = recent_points(contract, points[points["position"] < recent["position"].min()])
+    earlier_codes = {one.code for one in _poor_scores(contract, earlier, report)}
+    return [one for one in _poor_scores(contract, recent, report) if one.code in earlier_codes]
+
+
+def _poor_scores(contract: Contract, recent: pd.DataFrame, report: HoldoutScores) -> list[Drift]:
+    found: list[Drift] = []
     if recent["position"].nunique() < recent_steps(contract) / 2:
         return found
     live = score(contract, recent, report)
     mae, naive, expected = live.mae or 0, live.naive_mae or 0, live.backtest_mae
     share_of_naive = 1 - (report.overall.skill or 0)
     lost_lead = mae > naive * min(2 * share_of_naive, max(share_of_naive, 1))
-    if not found and expected and mae > expected * (WORSE if lost_lead else FAR_WORSE):
+    if expected and mae > expected * (WORSE if lost_lead else FAR_WORSE):
         detail = f"The recent MAE is {mae:.4g}, against {expected:.4g} in the backtest and {naive:.4g} for naive."
         found.append(Drift(code="error", detail=detail))
     stated = contract.quantiles[-1] - contract.quantiles[0]

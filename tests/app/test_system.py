@@ -18,7 +18,7 @@ def test_without_a_worker_the_service_is_degraded(client):
         "database": "up",
         "broker": "up",
         "workers": [],
-        "queue": {"queued": 1, "running": 0},
+        "queue": {"queued": 1, "running": 0, "refreshes": {"queued": 0, "running": 0}},
     }
 
 

@@ -23,6 +23,7 @@ JOB = {
     "future_covariates": ["temperature"],
     "architectures": ["linear"],
     "search": {"population": 1, "iterations": 1, "folds": 1},
+    "refresh": False,
 }
 BLUNT = {"search": JOB["search"] | {"ranges": {"penalty": 1000}}}
 YEAR = generated_load()
@@ -82,7 +83,7 @@ def test_a_better_candidate_is_promoted_and_a_bad_one_is_not(client, database, f
     assert (run["status"], "no reading after" in run["detail"]) == ("skipped", True)
 
 
-def test_a_level_shift_raises_drift_retrains_and_promotes(client, finish, receiver, hook):
+def test_a_level_shift_raises_drift_and_retrains_a_model_that_is_not_refreshed(client, finish, receiver, hook):
     shift_day, rows = 120, YEAR.copy()
     # No seasons, so that nothing changes but the level.
     rows[["load", "temperature"]] = hourly_load(365).values[0, :, :2]
@@ -114,17 +115,9 @@ def test_a_level_shift_raises_drift_retrains_and_promotes(client, finish, receiv
     assert len(live([150])) == 1, "it cools down"
     assert 'kitecast_model_drifting{model="town"} 1.0' in client.get("/metrics").text
 
-    first = finish(job_id)
-    assert (first["request"]["window"], first["request"]["holdout"]) == ("P1096D", 24 * 8)
-    assert not first["promoted"], "four months from before the shift outvote the three weeks since"
-
-    ok(client.put("/schedules/it", json=on_drift | {"cooldown": "PT0S"}))
-    assert len(live([151])) == 2
-    retrained = finish(wait_for(lambda: ok(client.get("/schedules/it/runs"))["items"][0]["job_id"]))
-    assert (retrained["request"]["window"], retrained["result"]["comparison"]["margin"]) == (24 * 42, 0.2)
-    assert (retrained["promoted"], serving(client)) == (True, 3), retrained["promotion"]
-    assert ok(client.get("/models/town/status"))["drift"] == []
-    wait_for(lambda: [len(receiver.events(type)) for type in ("model.promoted", "job.succeeded")] == [2, 3])
+    request = finish(job_id)["request"]
+    assert (request["window"], request["holdout"], request["refresh"]) == ("P1096D", 24 * 28, False)
+    wait_for(lambda: len(receiver.events("job.succeeded")) == 2 and receiver.events("model.drifted"))
     (episode,) = receiver.events("model.drifted")
     assert (episode["version"], episode["recent"]["forecasts"]) == (1, 8)
     assert {"error", "inputs"} <= {reason["code"] for reason in episode["drift"]}, episode

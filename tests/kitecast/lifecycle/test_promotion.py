@@ -45,6 +45,22 @@ def test_the_incumbents_file_is_run_only_from_origins_that_it_never_saw():
     assert found.incumbent_mae == pytest.approx((np.sum(later) + 12 * 6 * 10) / found.points)
 
 
+def test_each_origin_is_forecast_by_the_newest_revision_that_ends_before_it():
+    def revision(last_row, **fields):
+        return model_file(timezone=ZONE, trained_until=STAMPS[last_row], **fields)
+
+    # Only the middle revision takes every day for a holiday, which adds 1000 to its forecasts.
+    holidays = {"extra_holidays": sorted({stamp[:10] for stamp in STAMPS})}
+    champion = Champion(
+        Predictor(revision(200)), holdout([100], 0), [revision(499), revision(399), revision(340, calendar=holidays)]
+    )
+    origins = np.arange(304, 460, 6)
+    found = compare(Challenger(TERMS, holdout(origins, 5), SPEC, PANEL), champion, 0.02).comparison
+    rows, by_middle = origins[:, None] + np.arange(6), (origins > 340) & (origins <= 399)
+    errors = LOAD[origins - 1, None] + 10 * TEMP[rows] + 1000 * by_middle[:, None] - LOAD[rows]
+    assert (found.replayed_points, found.incumbent_mae) == (errors.size, pytest.approx(np.abs(errors).mean()))
+
+
 @pytest.mark.parametrize(("miss", "wins"), [(9.7, True), (9.9, False), (10, False), (30, False)])
 def test_a_win_takes_the_margin(miss, wins):
     origins = np.arange(300, 400, 6)

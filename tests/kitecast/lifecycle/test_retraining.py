@@ -57,12 +57,13 @@ def test_the_next_job_keeps_the_contract_and_starts_from_the_heaviest_members():
 
 
 @pytest.mark.parametrize(
-    ("unseen_days", "after_drift", "held_days"),
-    [(5, False, None), (10, False, 8), (40, False, 20), (200, False, 30), (200, True, 8)],
+    ("days", "unseen_days", "held_days"),
+    [(300, 5, None), (100, 5, 28), (300, 10, 28), (300, 58, 29), (300, 200, 30), (1000, 400, 77), (45, 20, 15)],
 )
-def test_the_candidate_learns_from_rows_that_the_incumbent_never_saw(unseen_days, after_drift, held_days):
-    terms = contract(trained_until=str(ROWS.times[-1 - 24 * unseen_days]))
-    assert fair_holdout(terms, ROWS, after_drift=after_drift) == (held_days and 24 * held_days)
+def test_the_holdout_is_long_enough_to_judge_and_leaves_new_rows_to_learn(days, unseen_days, held_days):
+    rows = panel_of({"load": readings("load", 24 * days)})
+    terms = contract(trained_until=str(rows.times[-1 - 24 * unseen_days]))
+    assert fair_holdout(terms, rows) == (held_days and 24 * held_days)
 
 
 @pytest.mark.parametrize(

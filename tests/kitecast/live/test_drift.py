@@ -4,7 +4,7 @@ import pytest
 
 from kitecast.evaluation.report import HoldoutScores, LeadScores
 from kitecast.inference.profiles import learn_profiles
-from kitecast.live.drift import forecast_drift, input_drift
+from kitecast.live.drift import forecast_drift, input_drift, lasting_drift
 from kitecast.live.history import RecentHistory
 from kitecast.series.faults import FaultLimits
 from tests.support import tiny_model
@@ -106,3 +106,25 @@ def test_a_steady_miss_must_stand_out_from_the_season_as_well_as_the_backtest(ea
         tiny_model.contract(), recent, HoldoutScores.model_construct(overall=backtest, by_lead=[backtest])
     )
     assert [one.code for one in found] == codes
+
+
+@pytest.mark.parametrize(
+    ("bad_days", "codes"),
+    [
+        (range(0), []),
+        (range(39, 42), []),
+        (range(28, 42), []),
+        (range(28), []),
+        (range(14, 42), ["error", "coverage"]),
+    ],
+)
+def test_a_refreshed_model_drifts_only_if_its_errors_last(bad_days, codes):
+    position = np.arange(42 * 24)
+    forecast = np.where(np.isin(position // 24, bad_days), 200, 10)
+    columns = {"position": position, "start": position // 24, "lead": 1, "actual": 0, "naive": 100, "degraded": False}
+    quantiles = {"q0.1": forecast - 50, "q0.5": forecast, "q0.9": forecast + 50}
+    points = pd.DataFrame(columns | {"forecast": forecast} | quantiles)
+    backtest = LeadScores.model_construct(lead=1, mae=10, skill=None)
+    report = HoldoutScores.model_construct(overall=backtest, by_lead=[backtest])
+    assert [one.code for one in lasting_drift(tiny_model.contract(), points, report)] == codes
+    assert lasting_drift(tiny_model.contract(), points[:0], report) == []

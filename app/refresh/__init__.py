@@ -1,0 +1,1 @@
+"""Refreshes, by which a model version goes on learning as rows are appended."""
