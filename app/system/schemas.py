@@ -15,6 +15,8 @@ class Worker(Record):
     device: str
     job: int | None
     """The job that it is working on."""
+    refresh: str | None
+    """The model that it is refreshing."""
 
 
 class Counts(Record):

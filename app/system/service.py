@@ -6,6 +6,7 @@ from app.broker import Broker
 from app.db import Database
 from app.jobs.service import count_jobs
 from app.jobs.tables import TaskRow
+from app.models.tables import ModelVersion, Refresh
 from app.refresh.queue import count_refreshes
 from app.system.schemas import Counts, Queue, Status, Worker
 from app.system.slots import live_slots
@@ -38,4 +39,9 @@ def _queue(session: Session) -> Queue:
 def _workers(session: Session) -> list[Worker]:
     running = session.execute(select(TaskRow.slot, TaskRow.job_id).where(TaskRow.status == "running"))
     jobs = {task.slot: task.job_id for task in running}
-    return [Worker(host=s.host, pid=s.pid, device=s.device, job=jobs.get(s.id)) for s in live_slots(session)]
+    refreshing = select(Refresh.slot, ModelVersion.name).join(ModelVersion).where(Refresh.status == "running")
+    models = dict(session.execute(refreshing).all())
+    return [
+        Worker(host=slot.host, pid=slot.pid, device=slot.device, job=jobs.get(slot.id), refresh=models.get(slot.id))
+        for slot in live_slots(session)
+    ]

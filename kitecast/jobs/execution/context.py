@@ -1,6 +1,8 @@
 """What a worker keeps between the tasks of one job: its rows, and the training sets that were made from them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+
+import numpy as np
 
 from kitecast.features.tokens import token_groups
 from kitecast.jobs.budget import examples_limit_s
@@ -11,7 +13,9 @@ from kitecast.models.build import build
 from kitecast.models.member import Member, Shapes
 from kitecast.models.pretrained.member import Pretrained
 from kitecast.models.registry import PRETRAINED
-from kitecast.postprocess.forecasts import load_arrays
+from kitecast.postprocess.aggregation import Blending
+from kitecast.postprocess.arrays import load_arrays
+from kitecast.postprocess.calibration import Calibration
 from kitecast.search.ranges import Params
 from kitecast.series.panel import Panel
 from kitecast.training.ensemble import Ensemble
@@ -30,6 +34,8 @@ class JobContext:
         self.panel = usable_rows(plan.spec, panel)
         self.clock: Clock = lambda: 0
         """The clock of the task that is running."""
+        self.check_cancelled: Callable[[], object] = lambda: self.clock()
+        """Raises if the work should stop. The lambda finds the clock of whichever task is running at the time."""
         self.forecasts = PastForecasts.of(self.panel, plan.spec.future_covariates, plan.spec.gate)
         self._calendars: dict[int, Floats] = {}
         self._training_sets: dict[tuple[str, float, int], TrainingSet] = {}
@@ -41,7 +47,7 @@ class JobContext:
         if self.plan.spec.type == "train" and cutoff in cutoffs:  # The search is over, so its sets can go.
             self._training_sets = {one: kept for one, kept in self._training_sets.items() if kept.cutoff in cutoffs}
         cached = self._training_sets.pop(key, None)
-        self._training_sets[key] = cached or self._make_training_set(candidate, cutoff)
+        self._training_sets[key] = cached or self.make_training_set(candidate, cutoff)
         if len(self._training_sets) > max(len(self.plan.split.folds), 3):
             del self._training_sets[next(iter(self._training_sets))]
         return self._training_sets[key]
@@ -78,7 +84,7 @@ class JobContext:
         ensemble: EnsembleConfig,
         fits: RefitTasks,
         artifacts: Artifacts,
-        factors: Floats,
+        calibration: Calibration,
     ) -> Ensemble:
         """Put together the members that these refit tasks trained."""
         configs = [ensemble.members[position] for position in fits]
@@ -87,9 +93,11 @@ class JobContext:
             member.restore(load_arrays(artifacts[number]))
         # A negative weight cancels another member's error, and would do harm if that member were lost.
         weights = [one.weight if len(configs) == len(ensemble.members) else abs(one.weight) for one in configs]
-        return Ensemble(training_set.features, members, weights, factors)
+        blending = Blending.fixed(np.array(weights), candidate.layout.span, len(self.panel.values))
+        return Ensemble(training_set.features, members, blending, calibration)
 
-    def _make_training_set(self, candidate: CandidatePlan, cutoff: int) -> TrainingSet:
+    def make_training_set(self, candidate: CandidatePlan, cutoff: int) -> TrainingSet:
+        """Return a training set that is not cached, so that the caller may change it."""
         plan, shape = self.plan, candidate.layout.window
         if shape.lookback not in self._calendars:
             self._calendars[shape.lookback] = plan.calendar.values(self.panel.grid, calendar_times(self.panel, shape))
@@ -102,6 +110,6 @@ class JobContext:
             cutoff,
             candidate.method.training.sensor_dropout,
             plan.spec.seed,
-            lambda: self.clock(),  # The lambda finds the clock of whichever task is running later.
+            self.check_cancelled,
             examples_limit_s(plan.time_budget_s, training_sets),
         )
