@@ -20,7 +20,7 @@ from app.settings import Settings
 from kitecast.errors import ConflictError, InputError, UnavailableError
 from tests.support.jobs import ok, submit, upload
 from tests.support.tiny_model import contract, model_file, request_for
-from tests.support.versions import NO_SCORES
+from tests.support.versions import NO_SCORES, add_first_revision
 
 REQUEST = request_for(contract()) | {"model": "site"}
 
@@ -59,6 +59,7 @@ def test_a_backup_of_a_running_service_restores_all_of_it(either_database, elsew
         models.add_version(
             session, ModelVersion(name="site", **origin, contract={}, report={}, holdout=b"", onnx=model_file())
         )
+        add_first_revision(session, "site", trained_until="2025-06-01T00:00:00")
     with serving(either_database, key) as http:
         upload(http)
         waiting = submit(http)
@@ -69,7 +70,7 @@ def test_a_backup_of_a_running_service_restores_all_of_it(either_database, elsew
     restore(elsewhere, file)
     assert contents(elsewhere) == stored
     with serving(elsewhere, key) as http:
-        assert ok(http.post("/predict", json=REQUEST)) == forecast
+        assert ok(http.post("/predict", json=REQUEST)) == forecast | {"revision": 1}
         assert submit(http) == waiting + 1
 
     assert file.stat().st_mode & 0o077 == 0

@@ -38,6 +38,7 @@ class Town:
     def live_a_day(self, factor=1):
         self.append(factor=factor)
         work_off(self.client.app)
+        assert self.queue() == (0, 0)
 
     def get(self, path=""):
         return ok(self.client.get(f"/models/{self.name}{path}"))

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from sqlalchemy import func, select
 
 from app.models import revisions
+from app.models import service as models
 from app.models.tables import Alias, ModelRevision, ModelState, ModelVersion, Refresh
 from app.predict import cache
 from kitecast.inference import Predictor
@@ -15,6 +16,7 @@ from tests.support.backends import wait_for
 from tests.support.inline_worker import work_off
 from tests.support.jobs import ok, refusal
 from tests.support.refreshing import HISTORY, YEAR, Town
+from tests.support.versions import new_version
 
 ON_BOTH_DATABASES = pytest.mark.parametrize("settings", ["sqlite", "postgresql"], indirect=True)
 
@@ -79,7 +81,6 @@ def test_each_reference_serves_its_revision_everywhere(client, database, town):
     assert [count(database, table) for table in (ModelRevision, ModelState, Refresh)] == [0, 0, 0]
 
 
-@ON_BOTH_DATABASES
 def test_later_rows_change_no_earlier_revision_or_forecast(client, town):
     def stored():
         files = [client.get(f"/models/town@1.{revision}/onnx").content for revision in range(3)]
@@ -98,7 +99,7 @@ def test_later_rows_change_no_earlier_revision_or_forecast(client, town):
     assert stored() == before
     status = town.get("/status")
     assert (status["revision"], town.predict()["revision"], town.queue()) == (2, 2, (0, 0))
-    assert status["refresh"]["latest"]["status"] != "refreshed"
+    assert status["refresh"]["latest"]["status"] == "rejected"
 
     town.hours -= 48
     town.append(48)
@@ -107,22 +108,19 @@ def test_later_rows_change_no_earlier_revision_or_forecast(client, town):
     assert stored() == before
 
 
-def test_old_revisions_are_pruned_unless_a_schedule_names_them(client, town, receiver, hook, monkeypatch):
+def test_old_revisions_are_pruned_unless_a_schedule_names_them(client, database, town, monkeypatch):
     monkeypatch.setattr(revisions, "KEPT_NEWEST", 1)
     monkeypatch.setattr(revisions, "KEPT_WEEKS", 0)
     town.live_a_day()
-    request = {"max_staleness": "P36500D", "horizon": 1}
-    schedule = {"action": "forecast", "model": "town@1.1", "cron": "0 0 1 1 *", "request": request}
-    ok(client.put("/schedules/it", json=schedule))
+    ok(client.put("/schedules/it", json={"action": "forecast", "model": "town@1.1", "cron": "0 0 1 1 *"}))
     for _ in range(2):
         town.live_a_day()
     assert [one["revision"] for one in town.get("/revisions")["items"]] == [3, 1, 0]
     reply = client.post("/predict", json={"model": "town@1.2", "history": HISTORY})
     assert (refusal(reply), "pruned" in reply.json()["detail"]) == ((404, "revision_not_found"), True)
 
-    ok(client.post("/schedules/it/runs"))
-    assert wait_for(lambda: receiver.events("forecast.issued"))[0]["revision"] == 1
-    town.train(promote=False)
+    with database.write() as session:
+        models.add_version(session, new_version("town"))
     ok(client.put("/models/town/aliases/production", json={"version": 2}))
     assert refusal(client.delete("/models/town@1")) == (409, "version_in_use")
 

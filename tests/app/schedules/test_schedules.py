@@ -81,6 +81,7 @@ def test_missed_firings_make_one_forecast_however_many_processes_wake(client, da
     event = wait_for(lambda: receiver.events("forecast.issued"))[0]
     (archived,) = ok(client.get("/models/site/forecasts"))["items"]
     assert event["forecast"] == archived["forecast"] == pytest.approx([LOAD[-1]] * 3)
+    assert event["revision"] == archived["revision"] == 0
 
 
 @EITHER
