@@ -1,4 +1,4 @@
-"""The routes under /v2. A model's name may be any model reference, and its version a number or an alias."""
+"""The routes under /v2. A model's name may be any model reference, and its version `3`, `3.17` or an alias."""
 
 from collections.abc import Callable, Coroutine
 from importlib.metadata import version as installed

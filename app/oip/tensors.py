@@ -89,6 +89,7 @@ class InferenceCall:
                 "bad_tensor", f"There is no output {unknown[0]!r:.80}. Choose from {quoted(columns, most=None)}."
             )
         notes = {
+            "revision": reply["revision"],
             "degraded": reply["degraded"],
             "degraded_reasons": " ".join(reason["code"] for reason in reply.get("degraded_reasons", ())),
             "warnings": "\n".join(reply["warnings"]),

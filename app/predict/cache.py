@@ -11,9 +11,9 @@ from typing import NamedTuple
 from sqlalchemy.exc import DBAPIError
 
 from app.db import Database
+from app.models import revisions
 from app.models import service as models
 from app.models.changes import Changes
-from app.models.tables import ModelVersion
 from app.predict.history import CachedHistory, TimeRange
 from kitecast.errors import InputError
 from kitecast.inference import Predictor
@@ -34,6 +34,7 @@ class ServedVersion(NamedTuple):
     id: int
     name: str
     number: int
+    revision: int
     dataset: str
     promotion_id: int | None
     """The promotion that put this version in production, or None if it is not in production."""
@@ -131,6 +132,9 @@ class ModelCache:
             loaded = self.loaded[version] = await asyncio.to_thread(read_model, self._database, version)
         finally:
             del self._loading[version]
+        # An earlier revision is loaded again only if a caller asks for it by its number.
+        for earlier in [one for one in self.loaded if one.id == version.id and one.revision < version.revision]:
+            del self.loaded[earlier]
         size = sum(model.bytes for model in self.loaded.values())
         while size > self._capacity and len(self.loaded) > 1:
             size -= self.loaded.popitem(last=False)[1].bytes
@@ -139,17 +143,17 @@ class ModelCache:
 
 def read_version(database: Database, ref: str) -> ServedVersion:
     with database.read() as session:
-        row = models.resolve(session, ref)
-        return ServedVersion(row.id, row.name, row.number, row.dataset, models.serving_since(session, row))
+        row, revision, _ = models.resolve_revision(session, ref)
+        return ServedVersion(row.id, row.name, row.number, revision, row.dataset, models.serving_since(session, row))
 
 
 def read_model(database: Database, version: ServedVersion) -> LoadedModel:
     with database.read() as session:
-        onnx = models.onnx_bytes(session, version.id)
+        onnx = revisions.onnx_bytes(session, version.id, version.revision)
         try:
             predictor = Predictor(onnx)
         except InputError as error:
-            log.error("%s@%d cannot be loaded: %s", version.name, version.number, error)
-            contract = Contract.model_validate(session.get_one(ModelVersion, version.id).contract)
+            log.error("%s@%d.%d cannot be loaded: %s", version.name, version.number, version.revision, error)
+            contract = revisions.contract_of(session, version.id, version.revision)
             return LoadedModel(version, contract, None, BYTES_PER_SESSION, retry_at=time.monotonic() + RETRY_S)
     return LoadedModel(version, predictor.contract, predictor, BYTES_PER_FILE_BYTE * len(onnx) + BYTES_PER_SESSION)

@@ -19,5 +19,5 @@ def to_csv(reply: Json) -> bytes:
     columns, reasons = columns_of(reply), " ".join(reason["code"] for reason in reply.get("degraded_reasons", ()))
     count = len(reply["timestamp"])
     columns["degraded_reasons"] = np.where(columns["degraded"], reasons or "missing_readings", "")
-    columns |= {"model": [reply["model"]] * count, "version": [reply["version"]] * count}
+    columns |= {name: [reply[name]] * count for name in ("model", "version", "revision") if name in reply}
     return csv_header(columns) + csv_rows(pa.table(columns))

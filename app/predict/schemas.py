@@ -9,7 +9,7 @@ from kitecast.live.health import Cause
 
 class PredictRequest(Request):
     model: Ref
-    """The model, as `name@3`, `name@alias`, or `name` alone for its production version."""
+    """The model, as `name@3`, `name@3.17`, `name@alias`, or `name` alone for its production version."""
 
 
 class Total(BaseModel):
@@ -31,6 +31,8 @@ class PredictReply(BaseModel):
 
     model: str
     version: int
+    revision: int
+    """The revision of the version that answered. It is 0 for the version as it was trained."""
     timestamp: list[str]
     series: list[str] | None = None
     """The series of each row. Only a model of many series gives this."""

@@ -119,12 +119,13 @@ def loaded_predictor(model: LoadedModel) -> Predictor:
 
 
 def _heading(model: LoadedModel, history: CachedHistory | None = None) -> Json:
-    heading = {"model": model.version.name, "version": model.version.number}
+    heading = {"model": model.version.name, "version": model.version.number, "revision": model.version.revision}
     return heading | {"dataset_version": history.version_number} if history else heading
 
 
 def _provenance(model: LoadedModel, history: CachedHistory) -> archive.Provenance:
-    return archive.Provenance(model.version.id, model.version.promotion_id, history.dataset_version_id)
+    version = model.version
+    return archive.Provenance(version.id, version.revision, version.promotion_id, history.dataset_version_id)
 
 
 async def _run(model: LoadedModel, work: Callable[[], Result], *, is_large: bool) -> Result:
