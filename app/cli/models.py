@@ -1,14 +1,14 @@
 """The commands for models."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from app.cli.output import show, show_list
 from app.cli.remote import AsJson, Key, Ref, Url, connected
 
-COLUMNS = "name version aliases dataset created_at metrics.mae metrics.skill metrics.coverage"
+COLUMNS = "name version revision refresh aliases dataset created_at metrics.mae metrics.skill metrics.coverage"
 
 commands = typer.Typer()
 
@@ -25,6 +25,38 @@ def versions(name: str, url: Url = None, key: Key = None, as_json: AsJson = Fals
     """List a model's versions, newest first."""
     with connected(url, key, as_json) as client:
         show_list(client.versions(name), as_json, COLUMNS, f"{name} has no versions.")
+
+
+@commands.command()
+def revisions(ref: Ref, url: Url = None, key: Key = None, as_json: AsJson = False) -> None:
+    """List a version's kept revisions, newest first."""
+    with connected(url, key, as_json) as client:
+        rows = client.revisions(ref)
+        if not as_json:
+            rows = [row | {"detail": row["report"]["detail"] if row["report"] else "As trained."} for row in rows]
+        show_list(rows, as_json, "revision trained_until created_at detail", f"{ref} has no revisions.")
+
+
+@commands.command()
+def refresh(
+    ref: Ref,
+    setting: Annotated[Literal["on", "off"] | None, typer.Argument(help="Leave it out to change nothing.")] = None,
+    url: Url = None,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show how a version's refreshes are going, or turn them on or off."""
+    with connected(url, key, as_json) as client:
+        if setting:
+            client.set_refresh(ref, setting == "on")
+        status = client.model_status(ref)
+        found, latest = status["refresh"], status["refresh"]["latest"]
+        lines = [
+            "Newest revision: {model}@{version}.{revision}".format_map(status),
+            f"Refresh: on, {found['status']}" if found["enabled"] else "Refresh: off",
+            *([f"Latest refresh: {latest['status']}. {latest['detail']}"] if latest else []),
+        ]
+        show(status, as_json, *lines)
 
 
 @commands.command()
@@ -52,7 +84,7 @@ def rollback(name: str, url: Url = None, key: Key = None, as_json: AsJson = Fals
 @commands.command()
 def download(
     ref: Ref,
-    output: Annotated[Path, typer.Option(help="The file, or a folder for NAME-VERSION.onnx.")] = Path(),
+    output: Annotated[Path, typer.Option(help="The file, or a folder for NAME-VERSION[.REVISION].onnx.")] = Path(),
     url: Url = None,
     key: Key = None,
     as_json: AsJson = False,

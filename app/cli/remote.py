@@ -21,7 +21,7 @@ Url = Annotated[str | None, typer.Option(help="The server.  [default: KITECAST_U
 Key = Annotated[str | None, typer.Option(help="An API key.  [default: KITECAST_KEY, which other users cannot see]")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the API's JSON, for scripts.")]
 File = Annotated[Path, typer.Argument(exists=True, dir_okay=False)]
-Ref = Annotated[str, typer.Argument(help="NAME, NAME@VERSION or NAME@ALIAS.")]
+Ref = Annotated[str, typer.Argument(help="NAME, NAME@VERSION, NAME@VERSION.REVISION or NAME@ALIAS.")]
 ReadOptions = Annotated[
     list[str] | None,
     typer.Option("--option", metavar="NAME=VALUE", help="How to read a file, such as stamps=end. Repeatable."),

@@ -1,5 +1,7 @@
 """The `kitecast status` command."""
 
+from typing import Any
+
 import typer
 
 from app.cli.output import cell, show, show_list
@@ -19,8 +21,15 @@ def status(url: Url = None, key: Key = None, as_json: AsJson = False) -> None:
     with connected(url, key, as_json) as client:
         found = client.status()
         parts = [f"{name.title()}: {cell(found[name])}" for name in ("status", "database", "broker") if found[name]]
-        queue = ["Jobs: {running} running, {queued} queued".format_map(found["queue"])] if found["queue"] else []
+        queue = _queue_lines(found["queue"]) if found["queue"] else []
         show(found, as_json, *parts, *queue)
         if not as_json:
-            show_list(found["workers"], False, "host pid device job", "No worker is alive.")
+            show_list(found["workers"], False, "host pid device job refresh", "No worker is alive.")
     raise typer.Exit(EXITS[found["status"]])
+
+
+def _queue_lines(queue: dict[str, Any]) -> list[str]:
+    refreshes = queue.get("refreshes", {"running": 0, "queued": 0})  # An older server has none.
+    jobs = {status: queue[status] - count for status, count in refreshes.items()}
+    counts = "{running} running, {queued} queued"
+    return [f"Jobs: {counts.format_map(jobs)}", f"Refreshes: {counts.format_map(refreshes)}"]

@@ -33,6 +33,7 @@ from app.names import Name
 from app.paging import Page, Paging
 from app.problems import invalid_request
 from app.table_route import TableRoute
+from app.refresh.queue import MAY_QUEUE_REFRESHES
 from kitecast.errors import InputError
 from kitecast.series.export import PARQUET, to_columns, to_csv, to_parquet
 from kitecast.series.overview import MOST_COLUMNS, USUAL_POINTS, Overview, overview_of
@@ -85,7 +86,7 @@ def get_options(session: ReadSession, name: Name, version: VersionNumber = None)
     return DatasetOptions.model_validate(found.info | settings)
 
 
-@router.patch("/{name}")
+@router.patch("/{name}", dependencies=[MAY_QUEUE_REFRESHES])
 def change_columns(database: AppDatabase, name: Name, request: ColumnsRequest) -> DatasetColumnsChanged:
     """Rename columns, declare their units and meanings, or set the station."""
     return changes.change_columns(database, name, request)
@@ -158,7 +159,11 @@ def get_overview(
     return overview_of(rows, column or (), series or next(iter(info.series), None), points)
 
 
-@router.patch("/{name}/rows", openapi_extra={"requestBody": {"required": True, "content": ROWS_BODY}})
+@router.patch(
+    "/{name}/rows",
+    dependencies=[MAY_QUEUE_REFRESHES],
+    openapi_extra={"requestBody": {"required": True, "content": ROWS_BODY}},
+)
 async def put_rows(database: AppDatabase, name: Name, request: Request) -> DatasetChanged:
     """Append or correct rows. Columns that are left out keep their values. Options may also go in the query."""
     media_type = request.headers.get("content-type", "").lower()
@@ -191,7 +196,7 @@ def get_forecasts(session: ReadSession, name: Name, paging: Paging, start: Stamp
     return to_columns(selection.page(session, found, paging.offset, paging.limit)[0])
 
 
-@router.post("/{name}/join")
+@router.post("/{name}/join", dependencies=[MAY_QUEUE_REFRESHES])
 def join(
     database: AppDatabase, name: Name, form: Annotated[JoinForm, Form(media_type=MULTIPART)], request: Request
 ) -> DatasetChanged:

@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 from app.datasets.schemas import Change, DatasetSettings
 from app.datasets.service import load_stored
 from app.datasets.tables import NEVER, Dataset, DatasetChunk, DatasetVersion
+from app.refresh.queue import note_new_rows
 from kitecast.errors import ConflictError
 from kitecast.series.chunks import CHUNK_ROWS, Chunk, pack
 from kitecast.series.readings import DatasetInfo
@@ -29,7 +30,9 @@ def create(
         session.flush()
     except IntegrityError:
         raise _name_taken(name) from None
-    return _add_version(session, dataset, 1, info, settings, change, chunks)
+    version = _add_version(session, dataset, 1, info, settings, change, chunks)
+    note_new_rows(session, version)  # Models may remain from a deleted dataset of this name.
+    return version
 
 
 def extend(
@@ -44,6 +47,8 @@ def extend(
     version = _add_version(session, parent.dataset, parent.number + 1, info, settings, change, chunks)
     if chunks:
         _merge_small_chunks(session, version, info, chunks[-1].last)
+    if not _is_forecast(version):
+        note_new_rows(session, version)
     return version
 
 

@@ -1,4 +1,4 @@
-"""The client's calls. A `ref` is `name`, `name@3` or `name@alias`."""
+"""The client's calls. A `ref` is `name`, `name@3`, `name@3.17` or `name@alias`."""
 
 from __future__ import annotations
 
@@ -156,6 +156,18 @@ class Client:
         """Return the list, newest first."""
         return self._link.items(path_of("models", name, "versions"))
 
+    def revisions(self, ref: str) -> list[Json]:
+        """Return the revisions of a version that have not been pruned, newest first."""
+        return self._link.items(path_of("models", ref, "revisions"))
+
+    def model_status(self, ref: str) -> Json:
+        """Return a version's newest `revision`, how its `refresh` is going, and any `drift`."""
+        return self._link.call("GET", path_of("models", ref, "status"))
+
+    def set_refresh(self, ref: str, enabled: bool) -> Json:
+        """Turn a version's refreshes on or off. While they are off, its newest revision goes on serving."""
+        return self._link.call("PATCH", path_of("models", ref), json={"refresh": enabled}, repeatable=True)
+
     def report(self, ref: str) -> Json:
         return self._link.call("GET", path_of("models", ref, "report"))
 
@@ -177,10 +189,13 @@ class Client:
         return self._link.call("POST", path_of("models", name, "rollback"))
 
     def download(self, ref: str, path: str | os.PathLike[str] = ".") -> Path:
-        """Save the model file at `path`, or in that folder as NAME-VERSION.onnx. It appears whole or not at all."""
+        """Save the model file at `path`, whole or not at all.
+
+        In a folder it is named NAME-VERSION.onnx, or NAME-VERSION.REVISION.onnx if it has been refreshed.
+        """
         model, file = self.model(ref), Path(path)
         if file.is_dir():
-            file /= Path(f"{model['name']}-{model['version']}.onnx").name
+            file /= Path(f"{model['name']}-{_numbers(model)}.onnx").name
         return _write_whole(file, self._link.send("GET", _version_path(model, "onnx")).content)
 
     def delete_model(self, ref: str) -> None:
@@ -219,8 +234,12 @@ class Client:
 
 
 def _version_path(model: Json, part: str) -> str:
-    """Return a path that names the version by its number, so that it is not affected when an alias moves."""
-    return path_of("models", f"{model['name']}@{model['version']}", part)
+    """Return a path that names the version and revision by number, so that no promotion or refresh affects it."""
+    return path_of("models", f"{model['name']}@{_numbers(model)}", part)
+
+
+def _numbers(model: Json) -> str:
+    return f"{model['version']}.{model['revision']}" if model.get("revision") else str(model["version"])
 
 
 def _write_whole(file: Path, content: bytes) -> Path:

@@ -27,7 +27,7 @@ const ROUTES = [
   [/^jobs$/, jobsPage],
   [/^jobs\/(\d+)$/, jobPage],
   [/^models$/, modelsPage],
-  [/^models\/([^/]+)(?:\/(backtest|live|versions))?$/, modelPage],
+  [/^models\/([^/]+)(?:\/(backtest|live|revisions|versions))?$/, modelPage],
   [/^sign-in$/, signInPage],
 ];
 

@@ -17,6 +17,7 @@ from tests.support.desk import ZONE, rows
 from tests.support.inline_worker import work_off
 from tests.support.jobs import job, upload
 from tests.support.listening import listening
+from tests.support.versions import add_first_revision
 
 TRAIN = ["train", "town", "--target", "load", "--horizon", "6"]
 
@@ -92,6 +93,25 @@ def test_jobs_and_versions(client, site, tmp_path):
     assert run("download", "site@2").stdout == "site-2.onnx\n"
     assert (tmp_path / "site-2.onnx").read_bytes() == client.get("/models/site@2/onnx").content
     run("versions", "other", code=4)
+
+
+def test_revisions_are_listed_and_saved_and_refresh_is_turned_off(site, database, tmp_path):
+    site.upload(rows())
+    site.model()
+    with database.write() as session:
+        add_first_revision(session, "site", timezone=ZONE, trained_until="2025-06-09T23:00:00+10:00")
+    assert "It has learned a day." in run("revisions", "site").stdout
+    assert run("refresh", "site").stdout.splitlines() == [
+        "Newest revision: site@1.1",
+        "Refresh: on, idle",
+        "Latest refresh: rejected. The meter is stuck.",
+    ]
+    assert "Refresh: off" in run("refresh", "site", "off").stdout
+    assert as_json("predict", "site@1.1", "--issued-at", "end", code=10)["revision"] == 1
+    for ref, file in (("site", "site-1.1.onnx"), ("site@1", "site-1.onnx")):
+        run("download", ref)
+        assert (tmp_path / file).read_bytes() == site.client.get(f"/models/{ref}/onnx").content
+    run("download", "site@1.2", code=4)
 
 
 def test_deleting_asks_first(site):

@@ -43,7 +43,7 @@ def test_the_reply_is_that_of_the_downloaded_file(client, store):
     request = REQUEST | {"thresholds": [700]}
     offline = Predictor(client.get("/models/site/onnx").content).predict(request)
     for _ in range(3):  # The first call runs on a thread, and later ones on the event loop.
-        assert ok(client.post("/predict", json=request)) == {"model": "site", "version": 1} | offline
+        assert ok(client.post("/predict", json=request)) == {"model": "site", "version": 1, "revision": 0} | offline
 
 
 def test_a_large_body_of_many_series_is_answered(client, store):

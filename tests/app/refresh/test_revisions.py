@@ -16,7 +16,7 @@ from tests.support.backends import wait_for
 from tests.support.inline_worker import work_off
 from tests.support.jobs import ok, refusal
 from tests.support.refreshing import HISTORY, YEAR, Town
-from tests.support.versions import new_version
+from tests.support.versions import add_first_revision, new_version
 
 ON_BOTH_DATABASES = pytest.mark.parametrize("settings", ["sqlite", "postgresql"], indirect=True)
 
@@ -137,13 +137,15 @@ def test_pruning_keeps_few_revisions_and_one_for_each_recent_week(days_between):
     assert {week for week in weeks if week > max(weeks) - 12} <= {end // revisions.WEEK_S for end in kept.values()}
 
 
-def test_a_stored_alias_that_looks_like_a_revision_still_works(client, database, town):
-    assert refusal(client.put("/models/town/aliases/1.7", json={"version": 1})) == (422, "invalid_alias")
-    ok(client.put("/models/town/aliases/v1.7", json={"version": 1}))
+def test_a_stored_alias_that_looks_like_a_revision_still_works(client, database, site):
+    site.model()
+    assert refusal(client.put("/models/site/aliases/1.7", json={"version": 1})) == (422, "invalid_alias")
+    ok(client.put("/models/site/aliases/v1.7", json={"version": 1}))
     with database.write() as session:
-        session.add(Alias(name="town", alias="1.7", version_id=session.scalar(select(ModelVersion.id))))
-    assert town.predict("@1.7") == town.predict("@v1.7") == town.predict()
-    ok(client.put("/models/town/aliases/1.7", json={"version": 1}))
+        add_first_revision(session, "site", trained_until="2025-06-01T00:00:00")
+        session.add(Alias(name="site", alias="1.7", version_id=session.scalar(select(ModelVersion.id))))
+    assert [ok(client.get(f"/models/site@{alias}"))["revision"] for alias in ("1.7", "v1.7")] == [1, 1]
+    ok(client.put("/models/site/aliases/1.7", json={"version": 1}))
 
 
 def test_retraining_meets_the_refreshed_champion_and_a_rollback_catches_up(client, town):

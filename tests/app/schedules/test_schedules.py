@@ -92,7 +92,7 @@ def test_a_run_that_is_taken_again_queues_no_second_job(client, database):
     assert runs(client)[0]["job_id"] == first["job_id"] == 1, first["detail"]
 
     job = ok(client.get("/jobs/1"))["request"]
-    assert (job["window"], job["lookback"], job["holdout"], "promote" in job) == ("P29D", 48, 24 * 8, False)
+    assert (job["window"], job["lookback"], job["holdout"], "promote" in job) == ("P29D", 48, 24 * 29 // 3, False)
     assert ok(client.get("/jobs/1/trials"))["items"][0]["params"]["penalty"] == 0.0123
     assert run_now(client)["status"] == "skipped"
     assert ok(client.get("/jobs"))["total"] == 1

@@ -25,7 +25,7 @@ from tests.support.browser import (
     visit,
 )
 from tests.support.jobs import ok, submit, upload
-from tests.support.versions import new_version
+from tests.support.versions import add_first_revision, new_version
 
 
 @pytest.fixture
@@ -153,6 +153,21 @@ def test_versions_are_promoted_and_rolled_back_without_their_dataset(page, deplo
         assert ok(deployment.http.get("/models/orphan"))["version"] == version
     press(page, "Roll back")
     expect(page.get_by_role("alert")).to_contain_text("No earlier version")
+
+
+def test_revisions_are_shown_and_refresh_is_turned_off(page, deployment, add_model):
+    add_model("learning", desk.rows())
+    with deployment.database.write() as session:
+        add_first_revision(session, "learning", timezone=desk.ZONE, trained_until="2025-06-09T23:00:00+10:00")
+    visit(page, "models/learning/revisions")
+    expect(page.locator(".heading")).to_contain_text("Version 1, revision 1 production")
+    expect(page.get_by_text("The latest refresh was rejected")).to_be_visible()
+    expect(page.get_by_role("region", name="Revisions")).to_contain_text("It has learned a day.")
+    press(page, "Turn refresh off")
+    expect(page.get_by_role("button", name="Turn refresh on")).to_be_visible()
+    assert ok(deployment.http.get("/models/learning"))["refresh"] is False
+    follow(page, "Revision 0")
+    expect(page.get_by_text("By version 1, revision 0")).to_be_visible()
 
 
 def test_a_newer_file_is_shown_and_then_appended(page, deployment, add_model):

@@ -5,9 +5,9 @@ import { el } from "./dom.js";
 import { sentence } from "./format.js";
 
 const TONES = {
-  good: ["succeeded", "complete", "done", "production", "up"],
+  good: ["succeeded", "complete", "done", "production", "up", "refreshed"],
   busy: ["running", "pending"],
-  warn: ["blocked", "diverged"],
+  warn: ["blocked", "diverged", "rejected"],
   bad: ["failed", "down", "degraded"],
 };
 

@@ -6,18 +6,20 @@ import { badge, heading, link, listNotice, notice } from "../lib/widgets.js";
 import { backtestTab } from "../tabs/backtest.js";
 import { forecastTab } from "../tabs/forecast.js";
 import { liveTab } from "../tabs/live.js";
+import { refreshNotice, revisionsTab } from "../tabs/revisions.js";
 import { versionsTab } from "../tabs/versions.js";
 
 const TABS = {
   "": ["Forecast", forecastTab],
   backtest: ["Backtest", backtestTab],
   live: ["Live", liveTab],
+  revisions: ["Revisions", revisionsTab],
   versions: ["Versions", versionsTab],
 };
 
 export async function modelPage(ref, tab = "") {
   const found = await get(path`models/${ref}`);
-  const { name, version, contract, aliases, metrics } = found;
+  const { name, version, revision, contract, aliases, metrics } = found;
   // `url` names the version, so that a promotion cannot change what the page is about.
   const model = { ...found, ref, url: path`models/${name}@${version}` };
   const status = get(`${model.url}/status`);
@@ -29,7 +31,7 @@ export async function modelPage(ref, tab = "") {
   );
   return [
     heading(name, [
-      `Version ${version} `,
+      revision ? `Version ${version}, revision ${revision} ` : `Version ${version} `,
       aliases.map((alias) => [badge(alias), " "]),
       `forecasts ${contract.target}, ${reach}, from `,
       link(path`datasets/${model.dataset}`, model.dataset),
@@ -45,6 +47,7 @@ export async function modelPage(ref, tab = "") {
         (await status).drift.map((one) => one.detail),
       ),
     ),
+    slot(async () => refreshNotice(await status)),
     el.nav({ class: "tabs", "aria-label": "Model" }, tabs),
     slot(() => TABS[tab][1](model, status)),
   ];

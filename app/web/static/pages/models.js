@@ -12,6 +12,7 @@ export const METRIC_COLUMNS = [
 const COLUMNS = [
   ["Model", ({ name }) => link(path`models/${name}`, name)],
   figure("Version", "version"),
+  figure("Revision", "revision"),
   ...METRIC_COLUMNS,
   ["Dataset", ({ dataset }) => link(path`datasets/${dataset}`, dataset)],
   ["Trained", (model) => moment(model.created_at)],

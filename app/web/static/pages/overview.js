@@ -39,13 +39,15 @@ export async function overviewPage() {
 
 function health({ status, database, broker, workers, queue }) {
   const cause = broker === "up" ? "no worker is alive" : "the broker is down";
+  const jobs = (state) => number(queue && queue[state] - queue.refreshes[state]);
   return [
     status === "down" && notice("bad", "The database is down", el.p("Only models that are already loaded can answer.")),
     status === "degraded" && notice("warn", "Jobs are held up", el.p(`Models are served, but ${cause}.`)),
     figures(
-      ["Jobs running", number(queue?.running)],
-      ["Jobs queued", number(queue?.queued)],
-      ["Workers busy", `${workers.filter((worker) => worker.job).length} of ${workers.length}`],
+      ["Jobs running", jobs("running")],
+      ["Jobs queued", jobs("queued")],
+      ["Refreshes due", number(queue && queue.refreshes.queued + queue.refreshes.running)],
+      ["Workers busy", `${workers.filter((worker) => worker.job || worker.refresh).length} of ${workers.length}`],
       ["Database", badge(database)],
       ["Broker", badge(broker)],
     ),

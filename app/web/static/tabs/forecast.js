@@ -15,7 +15,7 @@ const POLL_S = 30;
 const DEGRADED = "This forecast is degraded";
 const ADD_WEATHER = "Store forecasts of those columns, or append rows that have them and no reading.";
 
-/** A page may be left open for days, so it follows new readings, the clock and promotions. */
+/** A page may be left open for days, so it follows new readings, the clock, refreshes and promotions. */
 export async function forecastTab(model) {
   const series = select({ onchange: () => content.update() }, model.contract.series);
   const read = () => latestForecast(model, series.value).catch(allowing("dataset_not_found"));
@@ -26,7 +26,7 @@ export async function forecastTab(model) {
 
   function render(latest) {
     if (!latest) return withoutDataset(model);
-    if (latest.reply.version !== model.version) return refresh();
+    if (latest.reply.version !== model.version || latest.reply.revision !== model.revision) return refresh();
     return forecastView(model, latest, [
       button("Download CSV", () => save(series.value)),
       series.length > 1 && button("CSV of all series", () => save()),
@@ -63,7 +63,7 @@ async function forecastView(model, { request, reply, refusal }, downloads) {
       toolbar(title, chart.controls, downloads),
       chart.node,
       note(
-        `By version ${reply.version}, issued ${stamp(reply.issued_at)}, `,
+        `By version ${reply.version}, revision ${reply.revision}, issued ${stamp(reply.issued_at)}, `,
         `from readings up to ${stamp(reply.last_reading)}.`,
       ),
       more("As a table", longTable("Forecast", values, rows)),

@@ -8,6 +8,7 @@ import { SCORE_COLUMNS, headlineScores, leadChart } from "../parts/report.js";
 
 const ARCHIVE_COLUMNS = [
   ["Issued", (one) => [stamp(one.issued_at), one.replay && [" ", badge("replay")]]],
+  figure("Revision", "revision"),
   ["From", (one) => stamp(one.timestamp[0])],
   ["To", (one) => stamp(one.timestamp.at(-1))],
   [

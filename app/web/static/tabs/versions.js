@@ -1,12 +1,12 @@
-import { call, path, send } from "../lib/api.js";
+import { path, send } from "../lib/api.js";
 import { el } from "../lib/dom.js";
-import { download } from "../lib/download.js";
 import { moment, text } from "../lib/format.js";
 import { confirmedButton, deleteButton, guarded, toolbar } from "../lib/forms.js";
 import { go, refresh } from "../lib/navigation.js";
 import { figure, listTable } from "../lib/tables.js";
 import { badge, button, card, link, note } from "../lib/widgets.js";
 import { METRIC_COLUMNS } from "../pages/models.js";
+import { numbers, saveOnnx } from "./revisions.js";
 
 const CAUSES = {
   first: "The first version",
@@ -19,9 +19,7 @@ export async function versionsTab({ name, ref, contract }) {
   const url = path`models/${name}`;
   const outcome = el.div();
   const change = guarded(outcome, (...request) => send(...request).then(refresh));
-  const save = guarded(outcome, async (version) =>
-    download(await call(`${url}@${version}/onnx`), `${name}-${version}.onnx`),
-  );
+  const save = guarded(outcome, saveOnnx);
   const promote = (version) =>
     confirmedButton(
       "Promote",
@@ -43,11 +41,12 @@ export async function versionsTab({ name, ref, contract }) {
   const versions = [
     [
       "Version",
-      ({ version, aliases }) => [
-        link(`${url}@${version}`, `Version ${version}`),
+      ({ version, revision, aliases }) => [
+        link(`${url}@${numbers(version, revision)}`, `Version ${version}`),
         aliases.map((alias) => [" ", badge(alias)]),
       ],
     ],
+    figure("Revision", "revision"),
     ...METRIC_COLUMNS,
     [
       "Trained",
@@ -55,10 +54,10 @@ export async function versionsTab({ name, ref, contract }) {
     ],
     [
       "Actions",
-      ({ version, aliases }) =>
+      ({ version, revision, aliases }) =>
         el.div(
           { class: "actions" },
-          button("ONNX file", () => save(version)),
+          button("ONNX file", () => save(name, version, revision)),
           !aliases.includes("production") && promote(version),
           !aliases.length && deleteVersion(version),
         ),
