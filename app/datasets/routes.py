@@ -32,8 +32,8 @@ from app.dependencies import AppDatabase, ReadSession, WriteSession
 from app.names import Name
 from app.paging import Page, Paging
 from app.problems import invalid_request
-from app.table_route import TableRoute
 from app.refresh.queue import MAY_QUEUE_REFRESHES
+from app.table_route import TableRoute
 from kitecast.errors import InputError
 from kitecast.series.export import PARQUET, to_columns, to_csv, to_parquet
 from kitecast.series.overview import MOST_COLUMNS, USUAL_POINTS, Overview, overview_of

@@ -10,6 +10,7 @@ from tests.support.backends import Redis
 TOURS = [
     ["README", "predict", "jobs"],
     ["cli", "client", "data"],
+    ["refresh"],
     ["runoff", "recipes", "et0-and-irrigation", "grazing"],
     ["day-ahead-load", "lifecycle", "api", "optimisers", "monitoring", "security"],
 ]
