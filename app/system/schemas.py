@@ -15,12 +15,21 @@ class Worker(Record):
     device: str
     job: int | None
     """The job that it is working on."""
+    refresh: str | None
+    """The model that it is refreshing."""
 
 
-class Queue(Record):
+class Counts(Record):
     queued: int
-    """The number of jobs that have not started."""
+    """How many have not started."""
     running: int
+
+
+class Queue(Counts):
+    """The unfinished jobs and refreshes together."""
+
+    refreshes: Counts
+    """The refreshes alone."""
 
 
 class Status(Record):

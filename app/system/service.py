@@ -6,7 +6,9 @@ from app.broker import Broker
 from app.db import Database
 from app.jobs.service import count_jobs
 from app.jobs.tables import TaskRow
-from app.system.schemas import Queue, Status, Worker
+from app.models.tables import ModelVersion, Refresh
+from app.refresh.queue import count_refreshes
+from app.system.schemas import Counts, Queue, Status, Worker
 from app.system.slots import live_slots
 
 
@@ -15,7 +17,7 @@ def status(database: Database, broker: Broker) -> Status:
     try:
         with database.read() as session:
             workers = _workers(session)
-            queue = Queue(queued=count_jobs(session, "queued"), running=count_jobs(session, "running"))
+            queue = _queue(session)
     except OperationalError:
         workers, queue = [], None
     return Status(
@@ -27,7 +29,19 @@ def status(database: Database, broker: Broker) -> Status:
     )
 
 
+def _queue(session: Session) -> Queue:
+    # A job starts, ends and may then queue a refresh. Counting in that order cannot miss work that moves on meanwhile.
+    queued, running, found = count_jobs(session, "queued"), count_jobs(session, "running"), count_refreshes(session)
+    refreshes = Counts(queued=found.get("queued", 0), running=found.get("running", 0))
+    return Queue(queued=queued + refreshes.queued, running=running + refreshes.running, refreshes=refreshes)
+
+
 def _workers(session: Session) -> list[Worker]:
     running = session.execute(select(TaskRow.slot, TaskRow.job_id).where(TaskRow.status == "running"))
     jobs = {task.slot: task.job_id for task in running}
-    return [Worker(host=s.host, pid=s.pid, device=s.device, job=jobs.get(s.id)) for s in live_slots(session)]
+    refreshing = select(Refresh.slot, ModelVersion.name).join(ModelVersion).where(Refresh.status == "running")
+    models = dict(session.execute(refreshing).all())
+    return [
+        Worker(host=slot.host, pid=slot.pid, device=slot.device, job=jobs.get(slot.id), refresh=models.get(slot.id))
+        for slot in live_slots(session)
+    ]
