@@ -24,7 +24,7 @@ OPTIONAL_STAGES = ("trial", "refit")
 """A job survives the failure of a task of these stages."""
 LONGEST_MESSAGE = 500
 RUNNERS_KEPT = 2
-"""One for the job that goes first, and one for the job that fills its pauses."""
+"""A slot keeps two jobs' data in memory: the job whose turn it is, and one that runs while that job has no task."""
 
 # A database that restarts must cost neither a finished trial nor one of its attempts.
 through_outages = tenacity.Retrying(

@@ -64,6 +64,7 @@ def _restart(database: Database, lease: Lease, error: TasksChangedError) -> bool
         return False
     with holding(database, lease) as (session, job, _):
         jobs.restart(session, job, lease.plan)
+        lease.lost = True  # The new round reuses this task's number, so this lease must not be renewed.
     log.warning("Job %d starts its search again. %s", lease.job_id, error)
     return True
 

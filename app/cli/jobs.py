@@ -99,5 +99,7 @@ def _follow(client: "Client", job_id: int, timeout_s: float | None, as_json: boo
 
 
 def _scores(row: dict[str, Any]) -> str:
+    if row["mae"] is None:
+        return "The history was too short to hold data out, so the model has no scores."
     skill = "" if row["skill"] is None else f", skill {row['skill']:.0%}"
     return f"{row['name']}: MAE {cell(row['mae'])}, naive MAE {cell(row['naive_mae'])}{skill}."

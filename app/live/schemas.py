@@ -1,6 +1,6 @@
 from app.refresh.schemas import RefreshSummary
 from kitecast.live.drift import Drift
-from kitecast.live.scoring import LiveLeadScores, LiveScores
+from kitecast.live.scoring import LiveHourScores, LiveLeadScores, LiveScores
 from kitecast.types import Json, Record
 
 
@@ -26,6 +26,8 @@ class LiveReport(Record):
     degraded: LiveScores
     by_lead: list[LiveLeadScores]
     """The scores at each number of steps after the end of the history."""
+    by_hour: list[LiveHourScores]
+    """The scores at each hour of the local day. The list is empty for daily and monthly data."""
 
 
 class ArchivedForecast(Record):

@@ -23,7 +23,7 @@ from kitecast.jobs.planning.plan import Plan
 from kitecast.jobs.results import Report
 from kitecast.live import drift
 from kitecast.live.history import RecentHistory, make_recent_history
-from kitecast.live.scoring import ArchivedSteps, sample_residuals, score, score_by_lead, scored_points
+from kitecast.live.scoring import ArchivedSteps, sample_residuals, score, score_by_hour, score_by_lead, scored_points
 from kitecast.series.grid import YEAR_S
 from kitecast.series.readings import DatasetInfo
 
@@ -60,7 +60,8 @@ def live_scores(session: Session, version: ModelVersion, query: Select[IssuedFor
     contract, report = _newest_contract(session, version), Report.model_validate(version.report)
     first = session.scalar(query.with_only_columns(IssuedForecast.start).order_by(IssuedForecast.start).limit(1))
     since = _steps_before_end(session, version, contract, 0) if first is None else np.datetime64(first, "s")
-    points = _points(session, contract, query, _history(session, version, contract, since), thin=False)
+    history = _history(session, version, contract, since)
+    points = _points(session, contract, query, history, thin=False)
     return LiveReport(
         model=version.name,
         version=version.number,
@@ -68,6 +69,7 @@ def live_scores(session: Session, version: ModelVersion, query: Select[IssuedFor
         whole=score(contract, points[~points["degraded"]], report),
         degraded=score(contract, points[points["degraded"]], report),
         by_lead=score_by_lead(contract, points, report),
+        by_hour=score_by_hour(contract, points, history, report),
     )
 
 

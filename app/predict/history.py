@@ -110,13 +110,15 @@ def _updated_rows(session: Session, latest: DatasetVersion, contract: Contract, 
         .where(chunk.last >= start, chunk.first <= end)
         .group_by(chunk.is_forecast)
     )
-    changed = {kind: (max(first, start), min(last, end)) for kind, first, last in session.execute(changes)}
+    changed = {
+        is_forecast: (max(first, start), min(last, end)) for is_forecast, first, last in session.execute(changes)
+    }
     info = DatasetInfo(**latest.info)
-    rows = _read(session, latest, changed[False]) if False in changed else unpack([], info)
-    if True in changed:
-        return make_recent_history(contract, info, rows, _read(session, latest, known.span, forecasts=True)).over(
-            known.recent
-        )
+    changed_readings, changed_forecasts = changed.get(False), changed.get(True)
+    rows = _read(session, latest, changed_readings) if changed_readings else unpack([], info)
+    if changed_forecasts:
+        forecasts = _read(session, latest, known.span, forecasts=True)
+        return make_recent_history(contract, info, rows, forecasts).over(known.recent)
     return replace(make_recent_history(contract, info, rows), forecasts=known.recent.forecasts).over(known.recent)
 
 

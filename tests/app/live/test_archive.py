@@ -39,6 +39,8 @@ def test_forecasts_are_scored_as_actuals_arrive_and_polling_counts_once(ready):
     ready.append(ROWS[240:244])
     live, actual = ready.get("live"), ROWS.load[240:244].to_numpy()
     assert [lead["mae"] for lead in live["by_lead"]] == pytest.approx(np.abs(actual - 450), abs=1e-3)
+    by_hour = {one["hour"]: one["mae"] for one in live["by_hour"]}
+    assert by_hour == pytest.approx(dict(enumerate(np.abs(actual - 450))), abs=1e-3)
     assert live["overall"]["naive_mae"] == pytest.approx(np.abs(actual - ROWS.load[216:220]).mean(), abs=1e-3)
     assert (live["overall"]["backtest_mae"], live["overall"]["forecasts"]) == (2.5, 1)
     assert ready.get("live", start="2025-06-12")["overall"]["points"] == 0

@@ -143,6 +143,14 @@ def test_tomorrow_is_whole_for_readings_from_early_to_late(site, day, length):
         assert reasons(reply) == []
 
 
+@pytest.mark.parametrize("issued_at", ["06:00", "06:59", "07:00", "07:30", "09:10"])
+def test_a_forecast_starts_with_the_step_in_progress_however_late_the_readings_are(ready, issued_at):
+    reply = ok(ready.ask(f"2025-06-10T{issued_at}"))
+    assert reply["timestamp"] == [stamp(f"2025-06-10 {int(issued_at[:2]) + hour}:00") for hour in range(6)]
+    assert reply["degraded"] == (issued_at >= "08:00")
+    assert ok(ready.ask("end"))["timestamp"][0] == stamp("2025-06-10 06:00")
+
+
 def test_stale_readings_degrade_then_fall_back_to_naive_then_fail(ready):
     ready.weather("2025-06-10T01:00", 20, hours=300)
     late = ok(ready.ask("2025-06-10T12:00"))

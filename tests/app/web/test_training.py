@@ -5,7 +5,7 @@ import json
 import pandas as pd
 from playwright.sync_api import expect
 
-from tests.support.browser import downloaded, follow, plotted, press, run_curl_line
+from tests.support.browser import downloaded, follow, plotted, press, run_curl_line, visit
 from tests.support.jobs import ENDLESS, ROWS, job, ok, submit, upload
 
 SLOTS = 1
@@ -64,6 +64,18 @@ def test_from_upload_to_forecast(page, deployment):
     assert (pd.Series(known) - ROWS.set_index("timestamp").load[list(known)]).abs().max() < 0.01
     expect(page.get_by_role("region", name="Input importance")).to_contain_text(WEATHER)
     assert page.locator("main script, main b, main svg a").count() == 0
+
+
+def test_a_model_from_three_days_forecasts_and_says_that_it_has_no_scores(page, deployment):
+    file = {"file": ROWS.head(24 * 3).to_csv(index=False).encode()}
+    ok(deployment.http.post("/datasets", data={"name": "new"}, files=file))
+    job_id = ok(deployment.http.post("/jobs", json={"dataset": "new", "target": "load", "horizon": 24}))["id"]
+    visit(page, f"jobs/{job_id}")
+    expect(page.get_by_text("could not be scored")).to_be_visible()
+    follow(page, "Open the model")
+    assert len(plotted(page, "Forecast")["y"]) == 24
+    follow(page, "Backtest")
+    expect(page.get_by_text("too short for a backtest")).to_be_visible()
 
 
 def test_a_job_is_watched_and_cancelled(page, deployment):

@@ -17,6 +17,7 @@ export const SCORE_COLUMNS = [
 ];
 
 export function headlineScores(scores, quantiles = USUAL_QUANTILES) {
+  if (scores.mae === null) return null;
   const stated = Math.max(...quantiles) - Math.min(...quantiles);
   return figures(
     ["Mean absolute error", number(scores.mae), `Naive forecast: ${number(scores.naive_mae)}`],
@@ -39,6 +40,7 @@ export function reportView(report) {
       card("Error by month", monthChart(report.by_month.filter((row) => row.points))),
     ),
     columns(card("Members", members(report.members)), card("Input importance", importance(report.importance))),
+    report.by_hour?.length > 0 && hourCard(report.by_hour),
     scoresBy("By series", "Series", report.by_series, (row) => row.series),
     scoresBy("By refit", "From", report.by_fit, (row) => stamp(row.start)),
     report.et0 && card("Beside what needs no model", rivals(report.et0)),
@@ -65,6 +67,11 @@ export function leadChart(rows) {
     x: { title: "Steps ahead", dtick: rows.length < 12 ? 1 : null },
     y: { title: "MAE", rangemode: "tozero" },
   });
+}
+
+export function hourCard(rows) {
+  const hour = (row) => `${String(row.hour).padStart(2, "0")}:00`;
+  return card(null, more("Scores by hour of the day", table("By hour", [["Hour", hour], ...SCORE_COLUMNS], rows)));
 }
 
 function monthChart(rows) {

@@ -1,11 +1,12 @@
 import { allowing, get } from "../lib/api.js";
 import { number, stamp } from "../lib/format.js";
 import { slot } from "../lib/slots.js";
-import { card, listNotice, note } from "../lib/widgets.js";
+import { card, empty, listNotice, note } from "../lib/widgets.js";
 import { backtestChart } from "../parts/backtest-chart.js";
 import { headlineScores, reportView } from "../parts/report.js";
 
 const HINDSIGHT = "Columns known ahead were as observed, unless forecasts of them were stored. That flatters scores.";
+const NOT_SCORED = "The history was too short for a backtest. Live scores will show how this version does.";
 
 export async function backtestTab(model) {
   return [
@@ -22,6 +23,7 @@ async function trainingWarnings({ job_id }) {
 
 async function details(model) {
   const report = await get(`${model.url}/report`);
+  if (!report.holdout) return card(null, empty(NOT_SCORED));
   const { start, end, forecasts } = report.holdout;
   const chart = slot(() => backtestChart(model));
   const scope = note(

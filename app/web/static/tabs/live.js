@@ -4,7 +4,7 @@ import { count, number, stamp } from "../lib/format.js";
 import { slot } from "../lib/slots.js";
 import { figure, listTable, table } from "../lib/tables.js";
 import { badge, card, empty, listNotice, note, notice } from "../lib/widgets.js";
-import { SCORE_COLUMNS, headlineScores, leadChart } from "../parts/report.js";
+import { SCORE_COLUMNS, headlineScores, hourCard, leadChart } from "../parts/report.js";
 
 const ARCHIVE_COLUMNS = [
   ["Issued", (one) => [stamp(one.issued_at), one.replay && [" ", badge("replay")]]],
@@ -38,7 +38,7 @@ export async function liveTab(model, status) {
 }
 
 async function scores({ url, contract }) {
-  const { overall, whole, degraded, by_lead } = await get(`${url}/live`);
+  const { overall, whole, degraded, by_lead, by_hour } = await get(`${url}/live`);
   if (!overall.points)
     return card("Live accuracy", empty("Nothing to score yet. An issued forecast is scored once its readings arrive."));
   const rows = [
@@ -58,5 +58,6 @@ async function scores({ url, contract }) {
       leadChart(by_lead),
       table("Live scores", shown, rows),
     ),
+    by_hour.length > 0 && hourCard(by_hour),
   ];
 }
