@@ -26,7 +26,7 @@ from kitecast.lifecycle.screening import blank_suspect_readings
 from kitecast.models.registry import ARCHITECTURES, PRETRAINED
 from kitecast.series.panel import Panel
 from kitecast.training.export import ExportedModel, export, verify, with_contract, with_new_weights
-from kitecast.training.quantize import quantize
+from kitecast.training.quantize import is_quantized, quantize
 from kitecast.windows.builder import cut
 
 GROWTH = 1.5
@@ -81,8 +81,7 @@ def refresh(
                 revision = _refit(contract, rows, spec, report, trained_s, check_cancelled)
             revision = None if revision is None or _does_worse(revision.predictor, previous, rows) else revision
         if checkpoint and revision is None:
-            is_quantized = report.export is not None and report.export.quantized
-            revision = _update(onnx, contract, checkpoint, rows, is_quantized, check_cancelled)
+            revision = _update(onnx, contract, checkpoint, rows, check_cancelled)
     assert revision
     if reason := _does_worse(revision.predictor, previous, rows):
         return RefreshResult(RefreshReport(status="rejected", detail=reason))
@@ -98,12 +97,7 @@ def refresh(
 
 
 def _update(
-    file: bytes,
-    contract: Contract,
-    checkpoint: Checkpoint,
-    rows: Panel,
-    is_quantized: bool,
-    check_cancelled: Callable[[], object],
+    file: bytes, contract: Contract, checkpoint: Checkpoint, rows: Panel, check_cancelled: Callable[[], object]
 ) -> _Revision:
     """Update the weights, the calibration and the members that learn quickly."""
     header = checkpoint.header
@@ -123,9 +117,10 @@ def _update(
         predictor = Predictor(file := with_new_weights(file, exported, contract))
         verify(predictor, exported, windows)
     except KitecastError:  # The file has 8-bit weights, or the graph of another release.
-        predictor = Predictor(file := export(exported, contract, windows, fold_constants=is_quantized))
+        was_quantized = is_quantized(file)
+        predictor = Predictor(file := export(exported, contract, windows, fold_constants=was_quantized))
         verify(predictor, exported, windows)
-        if is_quantized:
+        if was_quantized:
             predictor = Predictor(file := quantize(file))
 
     kinds = [one.architecture for one in header.members]

@@ -27,3 +27,7 @@ def quantize(file: bytes) -> bytes:
         graph.node.insert(0, helper.make_node("Mul", [f"{name}.float", f"{name}.scale"], [name]))
         graph.node.insert(0, helper.make_node("Cast", [f"{name}.int8"], [f"{name}.float"], to=onnx.TensorProto.FLOAT))
     return bytes(model.SerializeToString())
+
+
+def is_quantized(file: bytes) -> bool:
+    return any(tensor.name.endswith(".int8") for tensor in onnx.load_from_string(file).graph.initializer)

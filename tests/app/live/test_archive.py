@@ -96,7 +96,7 @@ def test_a_replay_with_hindsight_does_not_replace_what_was_issued_at_the_time(si
     site.model(future_columns=(), horizon=24)
     (bid,) = ok(site.ask(None, horizon=1))["forecast"]
     site.append(table[99:100].assign(load=bid + 9))
-    assert ok(site.ask((hour + pd.Timedelta(hours=2)).isoformat(), horizon=1))["timestamp"] == [hour.isoformat()]
+    assert ok(site.ask((hour + pd.Timedelta(seconds=3599)).isoformat(), horizon=1))["timestamp"] == [hour.isoformat()]
     site.append(table[100:].assign(load=bid + 10))
     assert {one["replay"] for one in site.get("forecasts")["items"]} == {True, False}
     assert site.get("live")["overall"]["mae"] == pytest.approx(10, abs=1e-3)

@@ -226,6 +226,6 @@ def test_labels_are_matched_to_those_of_training(site):
     site.upload(ROWS.assign(temp="wet"))
     site.model(categories={"temp": ("dry", "hot", "wet")}, future_columns=("temp",), gap=0)
     site.append(rows("2025-06-10 06:00", "2025-06-10 07:00").assign(load=np.nan, temp=["wet", "hail"]))
-    reply = ok(site.ask("2025-06-10T07:00"))
+    reply = ok(site.ask("end"))
     assert reply["forecast"][:2] == pytest.approx([LAST + 20, LAST])
     assert "'hail'" in reply["warnings"][0]
