@@ -12,7 +12,7 @@ from kitecast.types import Floats
 
 FAR = 3e38
 """Stands for no limit, and is finite in float32."""
-NIGHT_DAYS, FEWEST_NIGHT_DAYS = 14, 2
+NIGHT_DAYS, FEWEST_NIGHT_DAYS = 14, 3
 SHORTEST_NIGHT_S, TWILIGHT_S = 3 * 3600, 3600
 """A time of day is night if nothing was generated within `TWILIGHT_S` of it, which leaves room for dawn to move."""
 ZERO_SHARE = 0.99
@@ -58,9 +58,9 @@ class Bounds(nn.Module):
     def _night(self, target: Tensor) -> Tensor:
         """Return [window, step of the day], counted from the origin: whether the last days were at zero around it."""
         days = target[:, -self.days * self.day :].reshape(-1, self.days, self.day)
-        is_active = (days.abs() > 0).float().amax(1)
+        has_output = (days.abs() > 0).float()
         steps = torch.arange(self.day)
         is_near = ((steps[:, None] - steps + self.twilight) % self.day <= 2 * self.twilight).float()
-        was_zero = (days == 0).float().sum(1) >= FEWEST_NIGHT_DAYS
         # A plant that is out gives zero all day, which says nothing about the night.
-        return was_zero & (is_active @ is_near == 0) & (is_active.amax(1, keepdim=True) > 0)
+        was_zero = ((days == 0).float() * has_output.amax(2, keepdim=True)).sum(1) >= FEWEST_NIGHT_DAYS
+        return was_zero & (has_output.amax(1) @ is_near == 0)

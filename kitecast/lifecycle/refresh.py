@@ -1,7 +1,6 @@
 """Refreshing a model: from its newest revision and its dataset's rows to its next revision."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,7 +21,7 @@ from kitecast.jobs.results import Report
 from kitecast.jobs.spec import JobSpec
 from kitecast.lifecycle.backtest import as_model_inputs, backtest
 from kitecast.lifecycle.revisions import RefreshReport, RefreshResult, Update, next_due
-from kitecast.lifecycle.screening import blank_suspect_readings
+from kitecast.lifecycle.screening import blank_suspect_readings, without_stray_end
 from kitecast.models.registry import ARCHITECTURES, PRETRAINED
 from kitecast.series.panel import Panel
 from kitecast.training.export import ExportedModel, export, verify, with_contract, with_new_weights
@@ -57,11 +56,9 @@ def refresh(
     previous = Predictor(onnx)
     contract, checkpoint = previous.contract, Checkpoint.loads(state) if state else None
     spec = spec.model_copy(update={"past_covariates": contract.past_columns})
-    rows = replace(as_model_inputs(contract, usable_rows(spec, panel)), derivation=None)
-    # Every row since the version was trained is screened each time, so a correction is learned as soon as it is made.
-    trained_s = checkpoint.header.trained_s if checkpoint else contract.trained_end_s
-    blanked = blank_suspect_readings(contract, rows, int(np.searchsorted(rows.times.astype(int), trained_s, "right")))
-    left_out = " ".join(f"{count} suspect readings of {name!r} were left out." for name, count in blanked.items())
+    rows = without_stray_end(contract, replace(as_model_inputs(contract, usable_rows(spec, panel)), derivation=None))
+    blanked = blank_suspect_readings(contract, rows)
+    notes = [f"In all, {count} suspect readings of {name!r} were left out." for name, count in blanked.items()]
     if np.isnan(rows.values[:, rows.times.astype(int) >= next_due(contract), 0]).all():
         if rows.times[-1].astype(int) < next_due(contract):
             return RefreshResult(RefreshReport(status="waiting", detail="Too few new readings have come."))
@@ -73,13 +70,18 @@ def refresh(
     with cpu_set_for_training():
         revision = None
         if checkpoint is None:
-            revision = _refit(contract, rows, spec, report, trained_s, check_cancelled)
+            revision = _refit(contract, rows, spec, report, check_cancelled)
         elif len(rows) >= GROWTH * checkpoint.header.fitted_steps:
             # If these rows cannot be refitted, or do worse for it, that is not tried again until they have grown more.
             checkpoint = replace(checkpoint, header=checkpoint.header.model_copy(update={"fitted_steps": len(rows)}))
-            with suppress(InputError):
-                revision = _refit(contract, rows, spec, report, trained_s, check_cancelled)
-            revision = None if revision is None or _does_worse(revision.predictor, previous, rows) else revision
+            try:
+                revision = _refit(contract, rows, spec, report, check_cancelled)
+                obstacle = _does_worse(revision.predictor, previous, rows)
+            except InputError as error:
+                obstacle = error.detail
+            if obstacle:
+                revision = None
+                notes.append(f"A full refit was tried and dropped. {obstacle}")
         if checkpoint and revision is None:
             revision = _update(onnx, contract, checkpoint, rows, check_cancelled)
     assert revision
@@ -89,7 +91,7 @@ def refresh(
     names = [member.name for member in revision.checkpoint.header.members]
     summary = RefreshReport(
         status="refreshed",
-        detail=f"It has learned the readings up to {revision.predictor.contract.trained_until}. {left_out}".strip(),
+        detail=" ".join([f"It has learned the readings up to {revision.predictor.contract.trained_until}.", *notes]),
         updated=revision.updated,
         weights=dict(zip(names, revision.checkpoint.weights.round(4).tolist(), strict=True)),
     )
@@ -129,23 +131,19 @@ def _update(
         updated.append("linear")
     if any(ARCHITECTURES[one].is_network for one in kinds):
         updated.append("networks")
-    after = Checkpoint.of(context, header.members, model, header.fitted_steps, header.trained_s)
+    after = Checkpoint.of(context, header.members, model, header.fitted_steps)
     return _Revision(file, predictor, after, tuple(updated))
 
 
 def _refit(
-    contract: Contract,
-    rows: Panel,
-    spec: JobSpec,
-    report: Report,
-    trained_s: int,
-    check_cancelled: Callable[[], object],
+    contract: Contract, rows: Panel, spec: JobSpec, report: Report, check_cancelled: Callable[[], object]
 ) -> _Revision:
     """Run the model's job again without its search, with the settings that suit a history of this length."""
     members = {one.architecture: one.params for one in sorted(report.members, key=lambda one: one.weight)}
-    spec = spec.model_copy(
-        update={"time_budget_s": None} | ({} if PRETRAINED in members else {"lookback": contract.lookback})
-    )
+    spec = spec.model_copy(update={"time_budget_s": None})
+    # With the pre-trained member, the fitted ones may read more as the history grows, up to what callers send.
+    if PRETRAINED not in members or make_plan(spec, rows).candidates[0].layout.lookback > contract.lookback:
+        spec = spec.model_copy(update={"lookback": contract.lookback})
     method = make_plan(spec, rows).candidates[0].method
     is_default = spec.architectures is None and spec.recipe == "auto" and not spec.search.ranges
     names = [name for name in method.architectures or () if name != PRETRAINED or PRETRAINED in members]
@@ -164,7 +162,6 @@ def _refit(
         raise InputError("refit_failed", "A full refit would change how much history the model takes.")
     learned = {name: getattr(found, name) for name in LEARNED_FIELDS} | {"totals": found.totals or contract.totals}
     file, checkpoint = with_contract(output.onnx, contract.model_copy(update=learned)), Checkpoint.loads(output.state)
-    checkpoint = replace(checkpoint, header=checkpoint.header.model_copy(update={"trained_s": trained_s}))
     return _Revision(file, Predictor(file), checkpoint, ("full_refit",))
 
 
@@ -185,4 +182,4 @@ def _does_worse(new: Predictor, old: Predictor, rows: Panel) -> str | None:
     )
     if now <= MOST_PINBALL * before + 1e-6 * np.nanmean(np.abs(actual)):
         return None
-    return f"The refresh did worse on the last days: its pinball loss was {now:.4g}, against {before:.4g} before it."
+    return f"It did worse on the last days: its pinball loss was {now:.4g}, against {before:.4g} before it."

@@ -15,52 +15,85 @@ from kitecast.types import Floats, Ints, Mask
 
 FAR_ABOVE, FAR_BELOW = 5, 20
 """A reading is not learned if it is this many times above the largest so far, or below the smallest."""
+QUIET_DAYS = 0.05
+"""In a column that reaches zero, each day's peak is compared with this quantile of the learned days' peaks."""
 
 
-def blank_suspect_readings(contract: Contract, panel: Panel, start: int) -> Counter[str]:
-    """From row `start` on, make error codes, meter faults and readings in another unit missing, in place.
+def blank_suspect_readings(contract: Contract, panel: Panel) -> Counter[str]:
+    """Make error codes, meter faults and readings in another unit missing, in place, and count them by column.
 
-    Return how many readings of each column that was.
+    Rows that the model has learned are screened too, since a correction may have replaced them.
     """
     blanked: Counter[str] = Counter()
-    months = calendar_month(panel.times[start:])
+    day, times = contract.grid.step.per_day, panel.times
+    months, learned_days = calendar_month(times)[::day], int((times.astype(int) <= contract.trained_end_s).sum()) // day
     for table, profile in zip(panel.values, contract.profiles, strict=True):
         for position, name in enumerate(panel.columns):
-            values = table[start:, position]
+            values = table[:, position]
             is_bad = np.zeros(len(values), bool)
             if trained := profile.ranges.get(name):
                 is_bad = _far_or_coded(values, trained)
-                day = contract.grid.step.per_day
-                is_bad |= _in_another_unit(
-                    np.where(is_bad, np.nan, values), months, day, contract.meaning(name), trained
-                )
+                days, kept = (_by_day(one, day) for one in (values, np.where(is_bad, np.nan, values)))
+                is_bad_day = _is_mostly_blanked(days, kept) | _is_refused(kept, months, contract.meaning(name), trained)
+                if not trained.monthly:  # Zero is an arbitrary point on a temperature scale.
+                    is_bad_day |= _is_far_too_small(kept, learned_days)
+                is_bad |= is_bad_day.repeat(day)[: len(values)]
             if not position:
-                is_bad |= profile.faults.faults(table[:, 0].astype(np.float32))[start:]
+                is_bad |= profile.faults.faults(values.astype(np.float32))
             if count := int((is_bad & ~np.isnan(values)).sum()):
                 values[is_bad] = np.nan
                 blanked[name] += count
     return blanked
 
 
+def without_stray_end(contract: Contract, panel: Panel) -> Panel:
+    """Drop the last readings while they are under a day's worth and follow a long gap, as a mistyped date does.
+
+    Once learned, such a reading would make every true one before it look old.
+    """
+    seen = np.flatnonzero(~np.isnan(panel.values[..., 0]).all(axis=0))
+    for last in np.flatnonzero(np.diff(seen) > contract.min_history)[::-1]:
+        if len(seen) - last - 1 >= max(contract.grid.step.per_day, 2):
+            break
+        seen = seen[: last + 1]
+    return panel.until(int(seen[-1]) + 1)
+
+
 def _far_or_coded(values: Floats, trained: ColumnRange) -> Mask:
     """Mark readings far outside the range of training, and those outside it that are codes or repeat exactly."""
-    (low, high), size = usual_range(trained), max(-trained.low, trained.high)
-    is_far = np.abs(values) > (FAR_ABOVE * size or np.inf)
-    if trained.low > 0 and not trained.monthly:  # Zero is an arbitrary point on a temperature scale.
+    (low, high), size = usual_range(trained), max(-trained.low, trained.high) or np.inf
+    is_far = np.abs(values) > FAR_ABOVE * size
+    if 0 < trained.low < trained.high and not trained.monthly:
         is_far |= np.abs(values) < trained.low / FAR_BELOW
     same = values[1:] == values[:-1]
     repeats = np.append(same, False) | np.insert(same, 0, False)
-    # Weather is often repeated on each row of a day, so only a repeat beyond twice the range is taken for a code.
-    is_beyond = (values < 2 * low - high) | (values > 2 * high - low)
+    # Weather is often repeated on each row of a day, and a setting for months, so a code must be well beyond the range.
+    reach = max(high - low, size)
+    is_beyond = (values < low - reach) | (values > high + reach)
     return np.asarray(is_far | (is_beyond & repeats) | (((values < low) | (values > high)) & has_code(values, USUAL)))
 
 
-def _in_another_unit(values: Floats, months: Ints, day: int, meaning: ColumnMeaning, trained: ColumnRange) -> Mask:
-    """Mark each day that /predict would refuse for its scale."""
-    is_bad, (low, high) = np.zeros(len(values), bool), usual_range(trained)
-    for first in np.unique(np.flatnonzero((values < low) | (values > high)) // day) * day:
-        own = values[first : first + day].astype(np.float32)
-        sample = Sample(float(np.nanmin(own)), float(np.nanmax(own)), level_of(own, day)[0], is_reliable=False)
-        verdict = judge(meaning, sample, trained, (int(months[first]),))
-        is_bad[first : first + day] = bool(verdict and verdict.is_other_unit)
-    return is_bad
+def _by_day(values: Floats, day: int) -> Floats:
+    return np.pad(values, (0, -len(values) % day), constant_values=np.nan).reshape(-1, day)
+
+
+def _is_mostly_blanked(days: Floats, kept: Floats) -> Mask:
+    """Mark days on which most readings other than zero were suspect. The rest are then in the same wrong unit."""
+    return np.asarray(2 * (np.abs(kept) > 0).sum(axis=1) < (np.abs(days) > 0).sum(axis=1))
+
+
+def _is_far_too_small(days: Floats, learned_days: int) -> Mask:
+    peaks = np.nan_to_num(np.abs(days)).max(axis=1)
+    learned = peaks[:learned_days][peaks[:learned_days] > 0]
+    return np.asarray((peaks > 0) & (peaks < (np.quantile(learned, QUIET_DAYS) / FAR_BELOW if learned.size else 0)))
+
+
+def _is_refused(days: Floats, months: Ints, meaning: ColumnMeaning, trained: ColumnRange) -> Mask:
+    """Mark days outside the range of training that /predict would refuse for their scale."""
+    is_refused, (low, high) = np.zeros(len(days), bool), usual_range(trained)
+    for row in np.flatnonzero(((days < low) | (days > high)).any(axis=1)):
+        own = days[row].astype(np.float32)
+        sample = Sample(float(np.nanmin(own)), float(np.nanmax(own)), level_of(own, len(own))[0], is_reliable=False)
+        verdict = judge(meaning, sample, trained, (int(months[row]),))
+        is_refused[row] = bool(verdict and verdict.is_other_unit)
+    return is_refused

@@ -26,8 +26,6 @@ class CheckpointHeader(Record):
     members: tuple[MemberConfig, ...]
     fitted_steps: int
     """How long the history was at the last full fit."""
-    trained_s: int
-    """The last step that the version's job learned, in seconds since 1970. Refreshes screen all later rows."""
     start_s: int
     """The time from which positions are counted, in seconds since 1970."""
     learned_until: int
@@ -39,14 +37,7 @@ class Checkpoint:
     arrays: dict[str, np.ndarray]
 
     @classmethod
-    def of(
-        cls,
-        context: JobContext,
-        members: tuple[MemberConfig, ...],
-        model: OnlineModel,
-        fitted_steps: int,
-        trained_s: int,
-    ) -> Self:
+    def of(cls, context: JobContext, members: tuple[MemberConfig, ...], model: OnlineModel, fitted_steps: int) -> Self:
         ensemble = model.ensemble
         parts = {
             "features": ensemble.features.state(),
@@ -60,7 +51,6 @@ class Checkpoint:
             plan=context.plan.model_copy(update={"live_residuals": None}),
             members=members,
             fitted_steps=fitted_steps,
-            trained_s=trained_s,
             start_s=int(context.panel.start.astype("M8[s]").astype(int)),
             learned_until=model.learned_until,
         )

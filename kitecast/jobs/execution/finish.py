@@ -82,7 +82,7 @@ def _finish_unscored(context: JobContext, warnings: list[str], libraries: dict[s
 def _state(context: JobContext, members: tuple[MemberConfig, ...], ensemble: Ensemble, assessment: Assessment) -> bytes:
     steps = len(context.panel)
     model = OnlineModel(ensemble, assessment.log, steps, ensemble.blending, ensemble.calibration)
-    return Checkpoint.of(context, members, model, steps, int(context.panel.times[-1].astype(int))).dumps()
+    return Checkpoint.of(context, members, model, steps).dumps()
 
 
 def make_contract(context: JobContext, training_set: TrainingSet, model: Ensemble, totals: Totals | None) -> Contract:

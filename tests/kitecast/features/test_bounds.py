@@ -43,6 +43,11 @@ def test_an_outage_is_not_taken_for_night(history):
     assert (limits(SOLAR, history)[1] > 1e30).all()
 
 
+def test_a_plant_that_has_just_come_back_is_not_held_at_zero_by_day():
+    history = np.where(np.arange(9, 105) >= 96, SOLAR[9:105], 0)
+    assert (limits(SOLAR, history)[1][:8] > 1e30).all()
+
+
 def test_dawn_may_come_an_hour_earlier_than_on_any_recent_day():
     assert np.flatnonzero(limits(SOLAR, SOLAR[:96])[1]).tolist() == list(range(6, 19))
 

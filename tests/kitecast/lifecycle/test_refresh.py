@@ -14,10 +14,12 @@ from kitecast.lifecycle.backtest import backtest
 from kitecast.lifecycle.refresh import LEARNED_FIELDS, refresh
 from kitecast.models.linear import Linear
 from kitecast.training import online
-from tests.support.panels import QUICK, changed, hourly_load, load_spec
+from tests.support.panels import QUICK, changed, hourly_load, load_spec, panel_of
 
 PANEL, START = hourly_load(days=70), 24 * 50
 SPEC = load_spec(architectures=["linear", "mlp"], search=QUICK | {"population": 2}, ensemble={"method": "mean"})
+ONCE = {"population": 1, "iterations": 1}
+LINEAR = load_spec(architectures=["linear"], search=ONCE)
 
 
 @pytest.fixture(autouse=True)
@@ -103,6 +105,49 @@ def test_error_codes_among_good_readings_count_as_missing(trained, column, value
     (with_codes,), (without,) = refreshed(trained, coded, 1), refreshed(trained, blank, 1)
     assert with_codes.onnx == without.onnx
     assert "3 suspect readings" in with_codes.report.detail
+
+
+@pytest.mark.parametrize("factor", [1000, 0.001])
+def test_old_rows_that_are_replaced_in_another_unit_count_as_missing(trained, factor):
+    def replaced(by):
+        return changed(PANEL, lambda values: values[0, START - 72 : START - 24, 0].__imul__(by))
+
+    (wrong,), (without,) = refreshed(trained, replaced(factor), 1), refreshed(trained, replaced(np.nan), 1)
+    assert (wrong.report.status, wrong.onnx) == ("refreshed", without.onnx)
+
+
+@pytest.mark.parametrize("factor", [1000, 0.001])
+def test_another_unit_is_rejected_in_a_series_that_rests_at_zero(factor):
+    solar = np.sin((np.arange(len(PANEL)) % 24 - 6) / 12 * np.pi).clip(min=0).round(6) * PANEL.values[0, :, 0]
+    model = run_job(
+        LINEAR, panel := changed(PANEL, lambda values: np.copyto(values[0, :, 0], solar)).until(START), "cpu"
+    )
+    later = np.concatenate([panel.values, panel.values[:, -24:] * [factor, 1, 1]], axis=1)
+    assert refreshed(model, replace(panel, values=later), 1, spec=LINEAR)[0].report.status == "rejected"
+
+
+@pytest.mark.parametrize(("before", "after"), [(0, 1), (1, 0), (50, 60)])
+def test_a_covariate_that_was_constant_may_change(before, after):
+    panel = panel_of({"load": PANEL.values[0, :, 0], "units": np.where(np.arange(len(PANEL)) < START, before, after)})
+    spec = LINEAR.model_copy(update={"future_covariates": ("units",)})
+    (result,) = refreshed(run_job(spec, panel.until(START), "cpu"), panel, 2, spec=spec)
+    assert (result.report.status, "left out" in result.report.detail) == ("refreshed", False)
+
+
+def test_a_reading_with_a_mistyped_date_is_not_learned(trained):
+    stray = changed(PANEL, lambda values: values[0, START + 24 : -1].fill(np.nan))
+    assert refreshed(trained, stray, 20)[0].onnx == refreshed(trained, PANEL, 1)[0].onnx
+
+
+def test_a_daily_model_is_refitted_within_the_lookback_of_its_contract():
+    days = np.arange(400)
+    panel = panel_of({"load": 50 + 9 * (days % 7 < 5) + np.random.default_rng(0).normal(size=400)}, "P1D")
+    spec = load_spec(
+        lookback=None, horizon=7, future_covariates=[], architectures=["linear", "pretrained"], search=ONCE
+    )
+    young = run_job(spec, panel.until(100), "cpu")
+    result = refresh(young.onnx, young.state, panel, spec, young.job_result.report, int)
+    assert result.report.updated == ("full_refit",)
 
 
 def test_errors_on_readings_that_were_corrected_since_no_longer_count(trained):
