@@ -9,11 +9,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from kitecast.models.pretrained.limits import CONTEXT_DAYS, LONGEST_DAILY_SPAN_DAYS, LONGEST_SPAN_DAYS
 from kitecast.pretraining.series import Series, generate
 from kitecast.series.grid import DAY_S
-from kitecast.types import Floats, Ints
+from kitecast.types import Floats, Ints, Mask
 
 STEP_SHARES = {300: 0.01, 900: 0.11, 1800: 0.13, 3600: 0.63, 7200: 0.015, 14400: 0.01, 43200: 0.005, DAY_S: 0.09}
 COVARIATE_COUNT_SHARES = (0.22, 0.33, 0.17, 0.14, 0.04, 0.06, 0.02, 0.01, 0.01)
-LEADS = 20
+LEADS = 24
 SERIES_AT_ONCE, WINDOWS_PER_SERIES, ORIGIN_DAYS = 256, 5, 28
 
 
@@ -70,25 +70,30 @@ def _cut(rng: np.random.Generator, series: Series, rows: Ints, scale: Floats, st
     late_days = (rng.random(size) < 0.12) * 0.02 * 200 ** rng.random(size)
     too_old = position < lookback - ((kept_days + late_days) * per_day)[:, None]
     history[too_old | (position >= lookback - np.round(late_days * per_day)[:, None])] = np.nan
-    _degrade(rng, covariates, too_old, per_day)
+    _degrade(rng, covariates, series.forecast_error[rows], too_old, per_day)
     calendar = _calendar_by_step(series.calendar[rows], starts, lookback + span, per_day)
     return Batch(step_s, history, covariates, calendar, leads, target[:, lookback + leads], scale)
 
 
-def _degrade(rng: np.random.Generator, covariates: Floats, too_old: np.ndarray, per_day: int) -> None:
+def _degrade(rng: np.random.Generator, covariates: Floats, error_size: Floats, too_old: Mask, per_day: int) -> None:
     """Give some covariates forecast error after the origin, and give others gaps."""
     (size, count, length), lookback = covariates.shape, too_old.shape[1]
     days = np.arange(length - lookback, dtype=np.float32) / per_day
     phases = rng.uniform(0, 2 * np.pi, (2, size, count, 1)).astype(np.float32)
-    error = np.sin(2.1 * days + phases[0]) + 0.6 * np.sin(9.7 * days + phases[1])
-    error *= (rng.random((size, 1, 1)) < 0.3) * rng.uniform(0, 0.25, (size, count, 1)) * np.sqrt(0.5 + days / 2)
+    error = np.sin(2.1 * days + phases[0]) + 0.6 * np.sin(6.0 * days + phases[1]) + 0.5 * np.sin(phases[0] + phases[1])
+    error *= error_size * np.minimum(0.8 + days / 5, 2)
+    # Some forecasts start from the last measurement, so that their errors build up over the first hours.
+    error *= np.where((rng.random((size, 1, 1)) < 0.4) & (error_size < 0.3), 1 - np.exp(-4 * days), 1)
     ahead = covariates[..., lookback:]
+    # The worst come from another place or have wrong time stamps.
+    for row in np.flatnonzero((error_size[:, 0, 0] > 0.4) & (rng.random(size) < 0.5)):
+        ahead[row] = np.roll(covariates[row], rng.integers(-per_day // 5, per_day // 5 + 1), 1)[:, lookback:]
     # A forecast of sunshine at night, or of rain in a dry spell, has no error.
     ahead += error * np.minimum(ahead - covariates.min(2, keepdims=True, initial=0), 1)
 
     covariates[..., :lookback] = np.where(too_old[:, None], np.nan, covariates[..., :lookback])
     for row, column in np.argwhere(rng.random((size, count)) < 0.08):
-        start = rng.choice([0, lookback, rng.integers(length)])
+        start = rng.choice([0, lookback, int(rng.integers(length))])
         covariates[row, column, start : start + int(length * 300 ** -rng.random() * 2)] = np.nan
 
 

@@ -56,7 +56,7 @@ class Sampler:
     def persist(self, shocks: Floats, memory_days: float | Floats) -> Floats:
         """Return noise of the same variance as `shocks`, in which each day resembles the day before."""
         kept = np.broadcast_to(np.exp(-1 / np.float32(memory_days)), self._size(False))[:, 0]
-        result = shocks * np.sqrt(1 - kept**2)[:, None]
+        result: Floats = (shocks * np.sqrt(1 - kept**2)[:, None]).astype(np.float32)
         result[:, 0] = shocks[:, 0]
         for day in range(1, self.days):
             result[:, day] += kept * result[:, day - 1]
@@ -80,7 +80,7 @@ class Sampler:
 
 
 def sigmoid(values: Floats) -> Floats:
-    return 0.5 + 0.5 * np.tanh(0.5 * values)
+    return np.asarray(0.5 + 0.5 * np.tanh(0.5 * values))
 
 
 def soft_hinge(values: Floats, width: float | Floats) -> Floats:

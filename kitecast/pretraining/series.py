@@ -23,6 +23,8 @@ class Series(NamedTuple):
     """[series, COVARIATES, step], standardised. Those that matter most tend to come first."""
     calendar: Floats
     """[series, day, COLUMNS]."""
+    forecast_error: Floats
+    """[series, 1, 1], how wrong the covariates are after an origin, in standard deviations."""
 
 
 def generate(rng: np.random.Generator, count: int, days: int, steps_per_day: int) -> Series:
@@ -35,18 +37,18 @@ def generate(rng: np.random.Generator, count: int, days: int, steps_per_day: int
         for kind, size in zip(SITE_SHARES, sizes, strict=True)
         if size
     ]
-    target, covariates, calendar = (np.concatenate(tables) for tables in zip(*parts, strict=True))
+    target, covariates, calendar, errors = (np.concatenate(tables) for tables in zip(*parts, strict=True))
     if merged > 1:
         target = np.ma.masked_invalid(target.reshape(count, -1, merged)).mean(2).astype(np.float32).filled(np.nan)
         covariates = covariates.reshape(count, COVARIATES, -1, merged).mean(3)
     start = WARM_UP_DAYS * steps_per_day
-    return Series(target[:, start:], covariates[..., start:], calendar[:, WARM_UP_DAYS:])
+    return Series(target[:, start:], covariates[..., start:], calendar[:, WARM_UP_DAYS:], errors)
 
 
 def _generate_kind(sampler: Sampler, kind: str) -> Series:
     calendars = draw_calendars(sampler)
     weather = draw_weather(sampler, calendars.column("year_fraction"))
-    relevance = {"temperature": 3.0}
+    relevance, errors = {"temperature": 3.0}, sampler.chance(0.35) * sampler.uniform(0.1, 0.85) ** 2
     if kind == "solar":
         target, relevance = draw_solar(sampler, weather), {"irradiance": 5.0, "cloud": 2.0, "temperature": 2.0}
     elif kind == "wind":
@@ -54,7 +56,9 @@ def _generate_kind(sampler: Sampler, kind: str) -> Series:
     elif kind == "unscheduled":
         target, relevance = draw_unscheduled(sampler, weather), {"temperature": 2.0, "rain": 2.0, "irradiance": 2.0}
     else:
-        target = draw_demand(sampler, calendars, weather)
+        target, mild = draw_demand(sampler, calendars, weather)
+        # Where the weather matters little, nobody pays for a good forecast of it.
+        errors = np.where(mild & sampler.chance(0.65 * (kind == "demand")), sampler.uniform(0.3, 1.2), errors)
     if kind == "net load":
         target = target - sampler.chance(0.8) * sampler.log_uniform(0.2, 4) * draw_solar(sampler, weather)
         target = target - sampler.chance(0.45) * sampler.log_uniform(0.3, 6) * draw_wind(sampler, weather)
@@ -78,7 +82,7 @@ def _generate_kind(sampler: Sampler, kind: str) -> Series:
     for row in np.flatnonzero(sampler.chance(0.08)):
         shift = sampler.rng.integers(-sampler.steps_per_day // 2, sampler.steps_per_day // 2)
         target[row], covariates[row] = np.roll(target[row], shift), np.roll(covariates[row], shift, 1)
-    return Series(target, covariates, calendars.told)
+    return Series(target, covariates, calendars.told, errors)
 
 
 def _reported(sampler: Sampler, weather: Weather) -> dict[str, Floats]:

@@ -10,11 +10,12 @@ from kitecast.types import Floats
 def draw_solar(sampler: Sampler, weather: Weather) -> Floats:
     """Return the output of solar plants as a share of their capacity."""
     # The clouds over a plant differ from those that the weather describes, and most when the sky is broken.
-    broken = 0.15 + 3 * weather.cloud * (1 - weather.cloud) + 0.5 * weather.cloud
-    local = sampler.noise(sampler.log_uniform(0.3, 3)) + sampler.uniform(0, 0.8) * sampler.normal(daily=True)
-    clearness = (weather.irradiance + 1e-6) / (weather.clear_sky + 1e-6)
-    clearness = clearness ** sampler.uniform(0.9, 1.6) * np.exp(sampler.log_uniform(0.06, 0.6) * broken * local)
-    clearness = np.minimum(clearness, sampler.uniform(1, 1.2))
+    cloud = weather.cloud.clip(1e-3, 1 - 1e-3)
+    local = sampler.noise(sampler.log_uniform(0.5, 5)) + sampler.uniform(0, 0.8) * sampler.normal(daily=True)
+    mismatch = sampler.uniform(0.1, 1.8)
+    cloud = sigmoid((1 + mismatch / 3) * np.log(cloud / (1 - cloud)) + mismatch * (local + sampler.uniform(0, 0.8)))
+    flicker = sampler.uniform(0.05, 0.6) * (cloud * (1.2 - cloud) + 0.02) * sampler.white()
+    clearness = np.minimum((1 - sampler.uniform(0.75, 0.95) * cloud) * np.exp(flicker), 1.1)
     # Tilt, orientation and tracking change the shape of a clear day.
     facing = 1 + sampler.normal(0.2).clip(-0.6, 0.6) * np.sin((sampler.hour - 12.3) * (np.pi / 12))
     peak = weather.clear_sky.max((1, 2), keepdims=True)

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from kitecast.models.pretrained.decoder import KNOTS
 from kitecast.models.pretrained.layout import Layout
-from kitecast.models.pretrained.network import Network, QuantileFunction
+from kitecast.models.pretrained.network import Network
+from kitecast.models.pretrained.quantiles import KNOTS, QuantileFunction
 from kitecast.pretraining.batches import Batch, batches
 from kitecast.pretraining.muon import Muon
 
-STEPS, BATCH_SIZE = 30_000, 48
-LEARNING_RATE, WARM_UP_STEPS, DECAY_SHARE = 5e-3, 50, 0.7
+STEPS, BATCH_SIZE = 18_000, 48
+LEARNING_RATE, WARM_UP_STEPS, DECAY_SHARE = 3e-3, 50, 0.7
 REPORTS = 20
 
 
@@ -53,14 +53,17 @@ def batch_loss(network: Network, quantiles: QuantileFunction, batch: Batch, devi
     """Return the pinball loss at KNOTS, as a share of each series' naive error."""
     target, covariates, calendar, leads, actual, scale = (torch.as_tensor(table, device=device) for table in batch[1:])
     layout = _layout(batch.step_s, target.shape[1], calendar.shape[2] - target.shape[1], device)
-    misses = actual.nan_to_num()[..., None] - quantiles(*network(layout, target, covariates, calendar, leads))
+    forecast = network(layout, quantiles, target, covariates, calendar, leads)
+    misses = actual.nan_to_num()[..., None] - forecast
     levels = torch.tensor(KNOTS, device=device)
     # The tails have little loss of their own, so they are weighted up to be learned as quickly as the middle.
     pinball = torch.maximum(levels * misses, (levels - 1) * misses) / (4 * levels * (1 - levels)) ** 0.4
     scored = ~actual.isnan() & ~target.isnan().all(1, keepdim=True)
-    by_window = (pinball.mean(2) * scored).mean(1) / scale
+    # Leads with a narrow band, such as a solar plant's night, are weighted up so that they are calibrated too.
+    width = (forecast[..., KNOTS.index(0.9)] - forecast[..., KNOTS.index(0.1)]).detach() / scale[:, None]
+    by_window = (pinball.mean(2) * scored / (width + 0.003) ** 0.4).mean(1) / scale
     # A window with a huge error that nothing foretold counts for less, so that it cannot drown the rest of its batch.
-    return (2 * torch.log1p(by_window / 2)).mean()
+    return (4 * torch.log1p(by_window / 4)).mean()
 
 
 @cache

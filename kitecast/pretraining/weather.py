@@ -34,6 +34,7 @@ def draw_weather(sampler: Sampler, year_fraction: Floats) -> Weather:
     clear_sky = np.maximum(height, 0) ** 1.15
 
     fronts = sampler.noise(sampler.log_uniform(20, 120), sampler.log_uniform(3, 14))
+    fronts = fronts * np.exp(sampler.uniform(0, 0.45) * sampler.noise(100, 24))
     overcast = sampler.noise(sampler.log_uniform(5, 30), sampler.log_uniform(0.5, 3))
     cloud = sigmoid(sampler.uniform(-2.5, 1.5) + sampler.uniform(1, 2.8) * overcast + sampler.normal(0.5) * fronts)
     irradiance = clear_sky * (1 - sampler.uniform(0.65, 0.92) * cloud * np.sqrt(cloud))

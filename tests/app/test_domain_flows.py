@@ -230,7 +230,7 @@ def test_a_pasture_is_replayed_from_its_models_holdout(client, train):
         ok(client.post("/grassland/replay/farm", json=PASTURE | more)) for more in ({}, {"quantile": "0.1"})
     )
     assert usual["days"] == 3 * 153
-    stored = ok(client.post("/predict", json={"model": "farm", "issued_at": "2020-02-10"}))
+    stored = ok(client.post("/predict", json={"model": "farm", "issued_at": "2020-01-10"}))
     assert (stored["timestamp"], stored["degraded"]) == (["2020-01-01", "2020-02-01", "2020-03-01"], False)
     ok(client.patch("/datasets/farm/rows", json={"timestamp": ["2020-01-01"], "ndvi": [0.1]}))
     assert ok(client.get("/models/farm/live"))["overall"]["mae"] == pytest.approx(

@@ -77,7 +77,7 @@ def test_the_downloaded_file_gives_the_same_values_without_torch(http, tmp_path)
     request = json.dumps({table: PREDICTION[table] for table in ("history", "future")})
     command = [sys.executable, "-c", WITHOUT_TORCH, tmp_path / "town.onnx"]
     offline = json.loads(subprocess.check_output(command, input=request, text=True))
-    assert ok(http.post("/predict", json=PREDICTION)) == offline | {"model": "town", "version": 1}
+    assert ok(http.post("/predict", json=PREDICTION)) == offline | {"model": "town", "version": 1, "revision": 0}
 
 
 def test_the_api_answers_without_torch_while_a_job_trains_and_is_cancelled(server, http):

@@ -15,7 +15,7 @@ TOURS = [
     ["day-ahead-load", "lifecycle", "api", "optimisers", "monitoring", "security"],
 ]
 OWN_SERVERS = ["deployment", "operations"]
-FOR_DEVELOPERS = ["architecture", "performance"]
+FOR_DEVELOPERS = ["architecture", "performance", "pretrained"]
 BY_NAME = {page.stem: page for page in PAGES}
 
 

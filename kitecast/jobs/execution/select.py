@@ -17,8 +17,8 @@ from kitecast.postprocess.forecasts import Forecasts
 from kitecast.training.ensemble import blend
 from kitecast.types import Floats
 
-SERVING_MS = 1.3
-"""The serving time of all members together. With the feature graph, a forecast of 96 steps stays under 2 ms."""
+SERVING_MS = 0.9
+"""The serving time of all fitted members together. The pre-trained member, which is always kept, comes on top."""
 MOST_MEMBERS, LEAST_WEIGHT, LEAST_COPY_WEIGHT = 12, 0.03, 0.07
 LEAST_PRETRAINED_WEIGHT = 0.1
 """Validation cannot show what that member is kept for: it follows a break, and it forecasts from a short history."""
@@ -111,5 +111,6 @@ def _with_more_seeds(members: list[MemberConfig], allowance_s: float) -> list[Me
 
 
 def _is_affordable(members: list[MemberConfig], allowance_s: float) -> bool:
-    seconds, serving_ms = sum(one.seconds for one in members), sum(one.serving_ms for one in members)
+    seconds = sum(one.seconds for one in members)
+    serving_ms = sum(one.serving_ms for one in members if one.architecture != PRETRAINED)
     return len(members) <= MOST_MEMBERS and seconds <= allowance_s and serving_ms <= SERVING_MS

@@ -3,125 +3,102 @@
 import torch
 from torch import Tensor, nn
 
-from kitecast.models.pretrained.encoder import RECENT, TABLES, WIDTH, Encoding
-from kitecast.models.pretrained.layers import MASKED, TINY, squash
-from kitecast.models.pretrained.layout import DAY_FEATURES, DAY_FLAGS, Days, Layout, Leads
-from kitecast.models.pretrained.limits import CONTEXT_DAYS
+from kitecast.models.pretrained.attention import HEADS, QUERY_WIDTH, VALUE_SIZE, Blends, DayAttention
+from kitecast.models.pretrained.encoder import RECENT, WIDTH, Encoding
+from kitecast.models.pretrained.history import History
+from kitecast.models.pretrained.layers import TINY, Dense, reshape
+from kitecast.models.pretrained.layout import DAY_FEATURES, Days, Layout, Leads
+from kitecast.models.pretrained.quantiles import KNOTS, Distribution
 from kitecast.models.pretrained.regression import Effect
 
-KNOTS = (0.002, 0.01, 0.04, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.96, 0.99, 0.998)
-"""The quantile levels that the network learns. Others are interpolated."""
-HEADS, KEY_SIZE, VALUE_SIZE, QUERY_WIDTH, HIDDEN = 4, 12, 6, 48, 80
-INITIAL_MATCHES = ((0.0, 0.0, 4.0, 0.0), (-1.0, 0.0, 4.0, 0.5), (0.0, -0.5, 4.0, 3.0), (0.0, 0.0, 0.0, 0.0))
-"""How much each head at first attends to a different effect, a large error, the same kind of day and the same weekday."""
-INITIAL_DECAY_DAYS = (3.0, 15.0, 15.0, 1.0)
-MATCHES = len(INITIAL_MATCHES[0])
-TERMS = 7 * HEADS + 3 * RECENT + 4
-SCALES = 2 * HEADS + 3
+HIDDEN = 64
+TERMS, SCALES = 8 * HEADS + 3 * RECENT + 3, 2 * HEADS + 3
+"""How many quantities `_terms` gives for the median and for the spread."""
 
 
 class Decoder(nn.Module):
-    """Attention heads blend earlier days, and a network weighs the blends and their corrections.
+    """Weighs the blends of earlier days and their corrections.
 
     The median is a weighted sum of quantities in the target's unit, and so is the spread. The network gives only the
-    weights, which is why a small one carries over from generated series to real ones.
+    weights, which helps a small one to carry over from generated series to real ones.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        self.embed_lead = nn.Linear(DAY_FEATURES + 10, QUERY_WIDTH)
+        self.embed_lead = Dense(DAY_FEATURES + 10, QUERY_WIDTH, bias=False)
         self.embed_state = nn.Linear(WIDTH, QUERY_WIDTH + HIDDEN)
-        self.query = nn.Linear(QUERY_WIDTH, HEADS * (KEY_SIZE + MATCHES))
-        self.key_value = nn.Linear(WIDTH, KEY_SIZE + VALUE_SIZE)
-        self.matches = nn.Parameter(torch.tensor(INITIAL_MATCHES))
-        self.by_age = nn.Parameter(torch.arange(1 - CONTEXT_DAYS, 1) / torch.tensor(INITIAL_DECAY_DAYS)[:, None])
-        self.first = nn.Linear(TERMS + SCALES + HEADS * VALUE_SIZE + QUERY_WIDTH, HIDDEN, bias=False)
-        self.second = nn.Linear(HIDDEN, HIDDEN)
-        self.output = nn.Linear(HIDDEN, HEADS + TERMS + SCALES + len(KNOTS))
-        for layer in (self.query, self.output):
-            layer.weight.data *= 0.1
-            layer.bias.data *= 0
+        self.attention = DayAttention()
+        self.first = Dense(TERMS + SCALES + HEADS * VALUE_SIZE + QUERY_WIDTH, HIDDEN, bias=False)
+        self.second = Dense(HIDDEN, HIDDEN)
+        self.output = Dense(HIDDEN, HEADS + TERMS + SCALES + 2 + len(KNOTS) - 1)
+        self.output.weight.data *= 0.1
+        self.output.bias.data *= 0
 
     def forward(
-        self, layout: Layout, days: Days, leads: Leads, encoding: Encoding, effect: Effect, lowest: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Return the standardised median, [batch, lead, 1], and the gaps between the quantiles at KNOTS."""
-        tables = _rows_at(encoding.tables, leads.step_of_day)
-        for_query, for_hidden = self.embed_state(encoding.state).split([QUERY_WIDTH, HIDDEN], 2)
+        self, layout: Layout, days: Days, leads: Leads, history: History, encoding: Encoding, effect: Effect
+    ) -> Distribution:
+        state = reshape(self.embed_state(encoding.state), QUERY_WIDTH + HIDDEN, 1)
+        for_query, for_hidden = state.split([QUERY_WIDTH, HIDDEN], 1)
         query = (self.embed_lead(_lead_features(layout, leads, encoding)) + for_query).relu()
-        keys, values = self.key_value(encoding.days).split([KEY_SIZE, VALUE_SIZE], 2)
-        weights = self._attend(query, keys, tables, days, leads, encoding, effect)
-        read = (weights.flatten(1, 2) @ values).reshape(weights.shape[0], -1, HEADS * VALUE_SIZE)
+        blends = self.attention(layout, days, leads, history, encoding, effect, query)
+        lowest = history.target.amin((2, 3), keepdim=True)
+        highest = ((history.target - lowest) * history.seen).amax(3).gather(2, leads.step_of_day)
+        lowest = reshape(lowest, 1, 1)
+        highest = highest + lowest
 
-        pair = tables[:, :, :2]
-        moments = torch.cat([tables, pair * pair, pair[:, :, :1] * pair[:, :, 1:]], 2) @ weights.transpose(2, 3)
-        residual, explained, errors, size, seen, residual_square, effect_square, product = moments.flatten(2).split(
-            [HEADS, HEADS, 4 * HEADS, HEADS, HEADS, HEADS, HEADS, HEADS], 2
-        )
-        scale = encoding.error_scale
-        deviation = ((residual_square - residual * residual).relu() + 4 * TINY**2).sqrt()
-        effect_variance = (effect_square - explained * explained).relu()
-        change = effect.ahead - explained
-        # This slope corrects the regression where its effect is too strong or too weak at this time of day.
-        slope = (product - residual * explained) / (effect_variance + 0.3 * deviation * deviation + 100 * TINY**2)
-        centre = residual.mean(2, keepdim=True)
-        above_lowest = centre + effect.ahead - lowest
-        terms = torch.cat(
-            [
-                residual - centre,
-                change,
-                change * slope,
-                errors,
-                encoding.recent_errors.expand(-1, centre.shape[1], -1),
-                (encoding.recent_levels - centre) * 0.3,
-                above_lowest * 0.1,
-                (centre + explained.mean(2, keepdim=True) - lowest) * 0.1,
-            ],
-            2,
-        )
-        overall = scale + (1 - seen[..., :1]).relu()
-        scales = torch.cat([size, deviation, change.abs().mean(2, keepdim=True), effect.unknown, overall], 2)
-        unit = 1 / (size.mean(2, keepdim=True) + 0.2 * overall)
-
-        inputs = torch.cat([squash(terms * (0.3 * unit)) * 3, (scales * unit + 0.03).log(), read, query], 2)
+        corrections, offsets, scales = _terms(blends, encoding, effect, lowest, highest)
+        unit = 0.3 / (blends.error_size.mean(1, keepdim=True) + 0.2 * encoding.error_scale)
+        # The offsets can be many times the error of a regular series, so only their squashed values move the median.
+        offsets = (offsets * unit).tanh()
+        terms = torch.cat([corrections * unit, offsets], 1)
+        inputs = torch.cat([terms.tanh() * 3, (scales * unit + 0.01).log() + 1, blends.values, query], 1)
         hidden = (self.first(inputs) + for_hidden).relu()
-        hidden = hidden + self.second(hidden).relu()
-        shares, gates, scale_gates, shape = self.output(hidden).split([HEADS, TERMS, SCALES, len(KNOTS)], 2)
-        spread = (scales * scale_gates.sigmoid()).sum(2, keepdim=True)
-        blend = (shares.softmax(2) * (residual + effect.ahead)).sum(2, keepdim=True)
-        median = blend + 0.3 * (gates * terms).sum(2, keepdim=True) + 0.05 * shape[..., :1] * spread
-        return median, shape[..., 1:].clamp(-8, 4).exp() * (0.1 * spread)
+        outputs = self.output(hidden + self.second(hidden).relu())
+        shares, gates, scale_gates, bounds, gaps = outputs.split([HEADS, TERMS, SCALES, 2, len(KNOTS) - 1], 1)
 
-    def _attend(
-        self, query: Tensor, keys: Tensor, tables: Tensor, days: Days, leads: Leads, encoding: Encoding, effect: Effect
-    ) -> Tensor:
-        """Return [batch, lead, head, day], the weight of each day in each head's blend."""
-        batch, unit = query.shape[0], 1 / encoding.error_scale
-        by_key, by_match = self.query(query).split([HEADS * KEY_SIZE, HEADS * MATCHES], 2)
-        day_off, lead_off = days.calendar[:, None, :, 0], leads.calendar[..., :1]
-        matches = [
-            squash((tables[:, :, 1] - effect.ahead).abs() * (0.2 * unit)) * 5,
-            squash(tables[:, :, TABLES - 2] * (0.2 * unit)) * 5,
-            -(day_off - lead_off).abs(),
-            leads.calendar[..., len(DAY_FLAGS) :] @ days.calendar[..., len(DAY_FLAGS) :].transpose(1, 2),
-        ]
-        logits = (by_key.reshape(batch, -1, KEY_SIZE) @ keys.transpose(1, 2)).reshape(batch, -1, HEADS, CONTEXT_DAYS)
-        logits = logits + (by_match.reshape(batch, -1, HEADS, MATCHES) + self.matches) @ torch.stack(matches, 2)
-        logits = (logits + self.by_age) * tables[:, :, -1:] + (1 - tables[:, :, -1:]) * MASKED
-        return logits.softmax(3)
+        blend = (shares.softmax(1) * blends.residual).sum(1, keepdim=True) + effect.ahead
+        median = blend + 0.3 * (gates * terms).sum(1, keepdim=True) / unit
+        spread = 0.1 * (scales * scale_gates.sigmoid()).sum(1, keepdim=True)
+        return Distribution(median, gaps.clamp(-8, 4).exp() * spread, lowest, highest, (2 * bounds - 3).sigmoid())
+
+
+def _terms(
+    blends: Blends, encoding: Encoding, effect: Effect, lowest: Tensor, highest: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the corrections and the offsets that may move the median, and the scales that may make up the spread."""
+    variance = (blends.residual_square - blends.residual * blends.residual).relu() + 25 * TINY**2
+    effect_variance = (blends.effect_square - blends.effect * blends.effect).relu()
+    change = effect.ahead - blends.effect
+    # This slope corrects the regression where its effect is too strong or too weak at this time of day.
+    slope = (blends.product - blends.residual * blends.effect) / (effect_variance + 0.3 * variance + 1e-3)
+    centre = blends.residual.mean(1, keepdim=True)
+    forecast = centre + effect.ahead
+    zero = centre * 0
+    recent_errors, recent_levels = encoding.recent.split([2 * RECENT, RECENT], 1)
+    corrections = [
+        blends.residual - centre,
+        change,
+        change * slope,
+        blends.error,
+        blends.anomaly,
+        blends.rough_anomaly,
+        blends.rough_residual,
+        blends.day_anomaly,
+        recent_errors + zero,
+    ]
+    offsets = [recent_levels - centre, forecast - lowest, highest - forecast, zero + encoding.error_scale]
+    others = [change.abs().mean(1, keepdim=True), effect.unknown, offsets[-1]]
+    return (
+        torch.cat(corrections, 1),
+        torch.cat(offsets, 1) * 0.6,
+        torch.cat([blends.error_size, variance.sqrt(), *others], 1),
+    )
 
 
 def _lead_features(layout: Layout, leads: Leads, encoding: Encoding) -> Tensor:
-    """Return each lead's calendar, time of day, and distance from the origin and from the last reading."""
-    hours = leads.hours_ahead[:, None] + encoding.staleness
-    fading = (hours * torch.tensor([-1.0, -1 / 4, -1 / 16, -1 / 64], device=hours.device)).clamp(min=-20).exp()
-    daily = (hours * (2 * torch.pi / 24)).cos()
-    clock = nn.functional.embedding(leads.step_of_day, layout.clock)
-    return torch.cat([leads.calendar, clock, 2 * fading, daily, hours.log() - 3], 2)
-
-
-def _rows_at(tables: Tensor, rows: Tensor) -> Tensor:
-    """Return `tables[b, rows[b]]` for each b, copying whole rows, which is far quicker than a gather by element."""
-    offsets = torch.arange(tables.shape[0], device=rows.device)[:, None] * int(tables.shape[1])
-    chosen = tables.flatten(0, 1).index_select(0, (rows + offsets).flatten())
-    return chosen.reshape(tables.shape[0], -1, TABLES, CONTEXT_DAYS)
+    """Return each lead's calendar, its time of day, and its distance from the last reading."""
+    hours = leads.hours_ahead + encoding.staleness
+    rates = torch.tensor([[-1.0], [-1 / 4], [-1 / 16], [-1 / 64]], device=hours.device)
+    clock = nn.functional.embedding(leads.step_of_day.flatten(1), layout.clock).transpose(1, 2)
+    distance = [2 * (rates @ hours).clamp(min=-20).exp(), (hours * (2 * torch.pi / 24)).cos(), hours.log() - 3]
+    return torch.cat([leads.calendar, clock, *distance], 1)

@@ -53,7 +53,7 @@ class Pretrained(Member):
 
     @property
     def serving_ms(self) -> float:
-        return 0.6
+        return 1.0
 
     def state(self) -> dict[str, np.ndarray]:
         """Return nothing, because the weights come with the package."""

@@ -8,10 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from kitecast.models.pretrained.decoder import KNOTS, Decoder
+from kitecast.models.pretrained.decoder import Decoder
 from kitecast.models.pretrained.encoder import Encoder
+from kitecast.models.pretrained.history import DayAffinity, standardise
+from kitecast.models.pretrained.layers import reshape
 from kitecast.models.pretrained.layout import Layout
 from kitecast.models.pretrained.limits import supports
+from kitecast.models.pretrained.quantiles import QuantileFunction
 from kitecast.models.pretrained.regression import CovariateRegression
 from kitecast.types import Floats
 
@@ -19,49 +22,35 @@ WEIGHTS = Path(__file__).with_name("weights.npz")
 
 
 class Network(nn.Module):
-    """Everything that is learned. The same weights serve every layout."""
+    """Holds everything that is learned. The same weights serve every layout and all quantile levels."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.regression, self.encoder, self.decoder = CovariateRegression(), Encoder(), Decoder()
+        self.affinity, self.regression = DayAffinity(), CovariateRegression()
+        self.encoder, self.decoder = Encoder(), Decoder()
 
     def forward(
-        self, layout: Layout, target: Tensor, covariates: Tensor, calendar: Tensor, leads: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Return the median, [batch, lead, 1], and the gaps between the quantiles at KNOTS, in the target's unit."""
+        self,
+        layout: Layout,
+        quantiles: QuantileFunction,
+        target: Tensor,
+        covariates: Tensor,
+        calendar: Tensor,
+        leads: Tensor,
+    ) -> Tensor:
+        """Return [batch, lead, level] in the target's unit."""
         days, ahead = layout(target, covariates, calendar, leads)
-        standardised, seen, centre, scale = _standardise(days.target)
-        coverage = layout.to_hours @ seen
-        hourly = layout.to_hours @ standardised / (coverage + 1e-6)
-        effect = self.regression(layout, days, ahead, hourly, coverage.sign())
-        encoding = self.encoder(layout, days, standardised, seen, effect)
-        median, gaps = self.decoder(layout, days, ahead, encoding, effect, standardised.amin((1, 2), keepdim=True))
-        return median * scale + centre, gaps * scale
+        history = standardise(layout, days)
+        for_regression, for_encoder = self.affinity(days.calendar).split([1, 2], 1)
+        effect = self.regression(layout, days, ahead, history, for_regression)
+        encoding = self.encoder(layout, days, history, effect, for_encoder)
+        standardised: Tensor = quantiles(self.decoder(layout, days, ahead, history, encoding, effect))
+        return standardised.transpose(1, 2) * reshape(history.scale, 1, 1) + reshape(history.centre, 1, 1)
 
     def save(self, path: Path) -> None:
         arrays = {name: weights.cpu().numpy().astype(np.float16) for name, weights in self.state_dict().items()}
         with path.open("wb") as file:
             np.savez_compressed(file, allow_pickle=False, **arrays)
-
-
-class QuantileFunction(nn.Module):
-    """Gives the quantiles at any levels, by interpolating those at KNOTS linearly in the normal score."""
-
-    increments: Tensor
-
-    def __init__(self, levels: Sequence[float]) -> None:
-        super().__init__()
-        knots, scores = (torch.special.ndtri(torch.tensor(row, dtype=torch.float64)) for row in (KNOTS, list(levels)))
-        covered = (scores - knots[:-1, None]) / knots.diff()[:, None]
-        # The outermost gaps are not clipped, so they extend to levels beyond the knots.
-        covered[1:].clamp_(min=0)
-        covered[:-1].clamp_(max=1)
-        covered[: len(KNOTS) // 2] -= 1
-        self.register_buffer("increments", covered.diff(prepend=torch.zeros_like(covered[:, :1])).float())
-
-    def forward(self, median: Tensor, gaps: Tensor) -> Tensor:
-        # A running sum of increments that are never negative cannot cross, whatever the rounding.
-        return median + (gaps @ self.increments).cumsum(2)
 
 
 class PretrainedForecaster(nn.Module):
@@ -71,7 +60,7 @@ class PretrainedForecaster(nn.Module):
         super().__init__()
         if not supports(step_s, span):
             raise ValueError(f"The pre-trained network cannot forecast {span} steps of {step_s} seconds.")
-        if not (np.diff([0, *levels, 1]) > 0).all():
+        if not len(levels) or not (np.diff([0, *levels, 1]) > 0).all():
             raise ValueError(f"The levels must increase and lie between 0 and 1, but they are {list(levels)}.")
         self.layout, self.quantiles = Layout(step_s, lookback, span), QuantileFunction(levels)
         # The initial weights are thrown away, so drawing them must not move the caller's random state.
@@ -86,19 +75,8 @@ class PretrainedForecaster(nn.Module):
         `target` is [batch, lookback], `covariates` is [batch, covariate, lookback + span], and NaN marks what is
         missing in either. `calendar` is [batch, COLUMNS, lookback + span]. `leads` count steps ahead from 0.
         """
-        quantiles: Tensor = self.quantiles(*self.network(self.layout, target, covariates, calendar, leads))
+        quantiles: Tensor = self.network(self.layout, self.quantiles, target, covariates, calendar, leads)
         return quantiles
-
-
-def _standardise(target: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Return the standardised target with zeros where it is missing, the mask of what was seen, and the two scalers."""
-    missing = target.isnan()
-    seen, values = 1 - missing.float(), target.masked_fill(missing, 0)
-    count = seen.sum((1, 2), keepdim=True).clamp(min=1)
-    centre = values.sum((1, 2), keepdim=True) / count
-    centred = (values - centre) * seen
-    scale = centred.abs().sum((1, 2), keepdim=True) / count
-    return centred / (scale + 1e-30), seen, centre, scale
 
 
 @cache

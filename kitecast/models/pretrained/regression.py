@@ -5,213 +5,133 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from kitecast.models.pretrained.layers import TINY, DayAffinity, mlp
+from kitecast.models.pretrained.covariates import FEATURES, JUMP_SUMMARIES, CovariateFeatures
+from kitecast.models.pretrained.history import History
+from kitecast.models.pretrained.layers import TINY, mlp, reshape
 from kitecast.models.pretrained.layout import DAY_FEATURES, HOURS, Days, Layout, Leads
 from kitecast.models.pretrained.limits import CONTEXT_DAYS
 
-HISTORY_HOURS = CONTEXT_DAYS * HOURS
-TRAILING_HOURS = (3, 12, 48)
-LEAST_PENALTY = 0.004
-LARGEST_DEVIATION = 8.0
-"""Covariates are clipped at this many mean absolute deviations."""
-FIT_SUMMARIES = 2
-
-# Training starts each feature from these values: its weights on the covariate and on the trailing means, its bias,
-# its floor, and its weights on the time of day (a constant, the target's mean profile, a sine and a cosine).
-INITIAL_FEATURES = (
-    ((1.0, 0.0, 0.0, 0.0), 0.0, -9.0, (1.0, 0.0, 0.0, 0.0)),
-    ((0.7, 0.3, 0.0, 0.0), -0.7, 0.0, (1.0, 0.0, 0.0, 0.0)),
-    ((-0.7, -0.3, 0.0, 0.0), -0.5, 0.0, (1.0, 0.0, 0.0, 0.0)),
-    ((0.8, 0.2, 0.0, 0.0), 0.0, -9.0, (0.0, 1.0, 0.0, 0.0)),
-    ((0.0, 1.0, 0.0, 0.0), 0.0, -9.0, (1.0, 0.0, 0.0, 0.0)),
-    ((0.0, 0.0, 0.5, 0.5), 0.0, -9.0, (1.0, 0.0, 0.0, 0.0)),
-    ((0.2, 0.2, 0.5, 0.1), 0.0, 0.0, (1.0, 0.3, 0.0, 0.0)),
-    ((1.0, 0.0, 0.0, 0.0), 0.0, -9.0, (0.0, 0.0, 1.0, 0.0)),
-)
-FEATURES = len(INITIAL_FEATURES)
+LEAST_PENALTY = 0.01
+FIT_SUMMARIES = 2 + JUMP_SUMMARIES
+ROWS = HOURS // 2
+"""Neighbouring hours have nearly the same errors, so the fit reads every second one."""
 
 
 class Effect(NamedTuple):
     """What the covariates add to the standardised target."""
 
     history: Tensor
-    """[batch, hour of the day, day]."""
+    """[batch, 1, hour of the day, day]."""
     ahead: Tensor
-    """[batch, lead, 1]."""
+    """[batch, 1, lead]."""
     unknown: Tensor
-    """[batch, lead, 1], the size of the effect of those covariates that are missing at each lead."""
+    """[batch, 1, lead], the size of the effect of those covariates that are missing at each lead."""
     summary: Tensor
-    """[batch, FIT_SUMMARIES], the share of variance explained and the effective number of coefficients."""
+    """[batch, FIT_SUMMARIES, 1], the share of variance explained, the coefficients' size, and the covariates' jump."""
 
 
 class CovariateRegression(nn.Module):
-    """Regresses the target's differences from similar days on the covariates' differences from the same days.
+    """Regresses the target's differences from similar days on the features' differences from the same days.
 
-    The features, the weight of each day and the penalty on each coefficient are learned. All covariates share the same
-    weights, so their number, order and meaning are free.
+    Small networks give the weight of each day and the penalty on each coefficient.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        mix, bias, floor, by_time = (torch.tensor(column) for column in zip(*INITIAL_FEATURES, strict=True))
-        self.mix, self.bias, self.by_time = nn.Parameter(mix), nn.Parameter(bias[:, None]), nn.Parameter(by_time)
-        self.floor = nn.Parameter(floor[:, None], requires_grad=False)
-        self.affinity = DayAffinity(decay_days=10)
+        self.features = CovariateFeatures()
         self.distance_weight = nn.Parameter(torch.tensor(0.5))
         self.outlier_weight = nn.Parameter(torch.tensor(-2.0))
-        self.day_weight = mlp(DAY_FEATURES + 4, 16, 1)
-        self.shrinkage = mlp(2 * FEATURES + 3, 32, FEATURES)
+        # Errors persist for hours, so the fit gains from removing part of what a day's rows have in common.
+        self.whitening = nn.Parameter(torch.eye(ROWS) - 0.4 / ROWS)
+        self.day_weight = mlp(DAY_FEATURES + 1, 16, 1)
+        self.day_weight_by_age = nn.Parameter(torch.linspace(-1, 0, CONTEXT_DAYS))
+        self.shrinkage = mlp(2 * FEATURES + JUMP_SUMMARIES + 3, 32, FEATURES, nn.Linear)
 
-    def forward(self, layout: Layout, days: Days, leads: Leads, target: Tensor, seen: Tensor) -> Effect:
-        """Fit `target`, which is [batch, hour of the day, day] and zero where `seen` is."""
-        count = int(days.covariates.shape[1])
+    def forward(self, layout: Layout, days: Days, leads: Leads, history: History, affinity: Tensor) -> Effect:
+        count = int(leads.covariates.shape[1])
         if not count:
-            nothing = torch.zeros_like(leads.hour, dtype=target.dtype)[..., None]
-            return Effect(torch.zeros_like(target), nothing, nothing, torch.zeros_like(target[:, 0, :FIT_SUMMARIES]))
-        history, ahead, missing = _inputs(days, leads, seen, count)
-
-        profile = target.sum(2, keepdim=True) / (seen.sum(2, keepdim=True) + 0.1)
-        clock = (layout.to_hours @ layout.clock[:, ::2]) @ self.by_time[:, 2:].T + self.by_time[:, 0]
-        by_hour = profile * self.by_time[:, 1] + clock
-        by_lead = (layout.from_hours @ by_hour).transpose(1, 2)
-        by_lead = by_lead.gather(2, leads.step_of_day[:, None].expand(-1, FEATURES, -1))
-        by_hour = by_hour.transpose(1, 2)[..., None] * seen[:, None]
-        history = self._features(history, by_hour.flatten(2))
-        ahead = self._features(ahead, by_lead)
-
-        coefficients, sizes, summary = self._fit(history, days, target, seen, count, layout.step_hours)
+            nothing = torch.zeros_like(leads.calendar[:, :1])
+            return Effect(history.hourly_seen * 0, nothing, nothing, nothing[..., :1].repeat(1, FIT_SUMMARIES, 1))
+        features, size = self.features(layout, days, leads, history), count * FEATURES
+        gram, log_rows = self._gram(features.history, days, history, affinity, size)
+        coefficients, sizes, summary = self._fit(gram, features.jump, log_rows, count, layout.step_hours)
+        effect = coefficients @ reshape(features.history, size, HOURS * CONTEXT_DAYS)
         return Effect(
-            (coefficients @ history).reshape(-1, HOURS, CONTEXT_DAYS),
-            (coefficients @ ahead).transpose(1, 2),
-            (sizes @ missing).transpose(1, 2),
-            summary,
+            reshape(effect, 1, HOURS, CONTEXT_DAYS), coefficients @ features.ahead, sizes @ features.missing, summary
         )
 
-    def _features(self, inputs: Tensor, by_time: Tensor) -> Tensor:
-        """Return [batch, covariate and feature, time] from inputs of [batch, covariate, input, time]."""
-        bent = torch.maximum(self.mix @ inputs + self.bias, self.floor)
-        return (bent * by_time[:, None]).flatten(1, 2)
+    def _gram(
+        self, features: Tensor, days: Days, history: History, affinity: Tensor, size: int
+    ) -> tuple[Tensor, Tensor]:
+        """Return the weighted products of the features and the target, which comes last, and the log of the rows."""
+        table = torch.cat([features, history.hourly_target, history.hourly_seen], 1)
+        table = reshape(table, (size + 2) * ROWS, 2 * CONTEXT_DAYS)[..., :CONTEXT_DAYS]
+        similar = reshape(affinity - self.distance_weight * history.distance, CONTEXT_DAYS, CONTEXT_DAYS)
+        sums = table @ similar.clamp(max=30).exp()
+        table, seen = reshape(table, size + 2, ROWS * CONTEXT_DAYS).split([size + 1, 1], 1)
+        sums, support = reshape(sums, size + 2, ROWS * CONTEXT_DAYS).split([size + 1, 1], 1)
+        support = support + 1e-4
+        differences, usable = table - sums / support, seen * (1 - 1e-4 / support)
+
+        misses = differences[:, size:].abs() * usable
+        rows = usable.sum(2, keepdim=True) + 1
+        misses = reshape(misses / (misses.sum(2, keepdim=True) / rows + TINY), ROWS, CONTEXT_DAYS)
+        usable = reshape(usable, ROWS, CONTEXT_DAYS)
+        by_day = (misses.sum(1, keepdim=True) / (usable.sum(1, keepdim=True) + 0.1) + 0.1).log()
+        by_day = self.day_weight(torch.cat([by_day, reshape(days.calendar, DAY_FEATURES, CONTEXT_DAYS)], 1))
+        roots = usable * (by_day + self.day_weight_by_age).sigmoid() / (1 + self.outlier_weight.exp() * misses)
+        roots = reshape(roots, 1, ROWS * CONTEXT_DAYS)
+        weighted = self.whitening @ reshape(differences * roots, size + 1, ROWS, CONTEXT_DAYS)
+        weighted = reshape(weighted, size + 1, ROWS * CONTEXT_DAYS)
+        return weighted @ weighted.transpose(1, 2) / (roots @ roots.transpose(1, 2) + 1e-6), rows.log()
 
     def _fit(
-        self, features: Tensor, days: Days, target: Tensor, seen: Tensor, count: int, step_hours: float
+        self, gram: Tensor, jump: Tensor, log_rows: Tensor, count: int, step_hours: float
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Return the coefficients, the size of each covariate's effect, and the fit's summary."""
-        size, rows = count * FEATURES, HOURS // 2
-        # Neighbouring hours have nearly the same errors, so every second one is enough.
-        features = features.reshape(-1, size, rows, 2 * CONTEXT_DAYS)[..., :CONTEXT_DAYS]
-        target, seen = (table.reshape(-1, rows, 2 * CONTEXT_DAYS)[..., :CONTEXT_DAYS] for table in (target, seen))
-        similar = self._similar_days(days.calendar, target, seen)
-        support = seen @ similar + 1e-6
-        change = (target - target @ similar / support) * seen
-        baseline = (features.flatten(1, 2) @ similar).reshape(-1, size, rows, CONTEXT_DAYS)
-        root_weights, amount = self._root_weights(days.calendar, change, seen * support / (support + 1e-3))
-        design = ((features - baseline / support[:, None]) * root_weights[:, None]).flatten(2)
-        change = (change * root_weights).flatten(1)[..., None]
+        size, device = count * FEATURES, gram.device
+        identity = torch.eye(size + 1, device=device)
+        least = torch.tensor([2e-3] * size + [TINY**2], device=device)
+        deviations = ((gram * identity).sum(1, keepdim=True) + least).sqrt()
+        correlations = gram / (deviations.transpose(1, 2) @ deviations)
+        deviation, target_deviation = deviations.split([size, 1], 2)
+        with_target = correlations[:, size:, :size]
 
-        gram = design @ design.transpose(1, 2)
-        identity = torch.eye(size, device=gram.device)
-        deviation = ((gram * identity).sum(2, keepdim=True) + 2e-3).sqrt()
-        target_deviation = ((change * change).sum(1, keepdim=True) + TINY**2).sqrt()
-        correlation = design @ change / (deviation * target_deviation)
+        strength = 3 * with_target.abs()
+        shared = [strength.amax(2, keepdim=True), log_rows - 5, log_rows * 0 + max(step_hours, 1) / 12]
+        own = [reshape(strength, count, FEATURES), reshape(deviation.log(), count, FEATURES)]
+        evidence = torch.cat([*own, jump, torch.cat(shared, 2).expand(-1, count, -1)], 2)
+        kept = reshape(self.shrinkage(evidence), 1, size).sigmoid() * (1 - LEAST_PENALTY) ** 0.5
+        standardised = ridge(correlations, kept, size)
 
-        by_covariate = correlation.reshape(-1, count, FEATURES)
-        best = correlation.abs().amax(1, keepdim=True)
-        shared = torch.cat([best, amount, torch.full_like(best, min(step_hours, 24) / 24)], 2).expand(-1, count, -1)
-        evidence = torch.cat([3 * by_covariate.abs(), deviation.log().reshape(-1, count, FEATURES), 2 * shared], 2)
-        kept = self.shrinkage(evidence).sigmoid().reshape(-1, size, 1) * (1 - LEAST_PENALTY) ** 0.5
-
-        # In these units the penalised normal equations have a unit diagonal, which bounds their eigenvalues.
-        unit = kept / deviation
-        system = gram * (unit * unit.transpose(1, 2) * (1 - identity)) + identity
-        solution = solve(system, correlation * kept, size)
-        standardised = solution * kept * target_deviation
-        sizes = standardised.abs().reshape(-1, count, FEATURES).sum(2)[:, None]
-        explained = (solution * correlation * kept).sum(1)
-        summary = torch.cat([explained, (solution * kept).abs().sum(1)], 1)
-        return (standardised / deviation).transpose(1, 2), sizes, summary
-
-    def _similar_days(self, calendar: Tensor, target: Tensor, seen: Tensor) -> Tensor:
-        """Return [batch, other day, day], the weight of each other day in each day's baseline."""
-        squares = (target * target).transpose(1, 2) @ seen
-        shared = seen.transpose(1, 2) @ seen
-        total = (squares + squares.transpose(1, 2) - 2 * target.transpose(1, 2) @ target).relu()
-        typical = total.sum((1, 2), keepdim=True) / (shared.sum((1, 2), keepdim=True) + 1) + 1e-3
-        distance = ((total / typical + 1) / (shared + 1) + 0.05).log()
-        absent = (seen.amax(1)[..., None] - 1) * 30
-        return (self.affinity(calendar) - self.distance_weight * distance + absent).softmax(1)
-
-    def _root_weights(self, calendar: Tensor, change: Tensor, usable: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the square roots of the rows' weights, which sum to one, and the logarithm of the sample size."""
-        size = change.abs() * usable
-        amount = usable.sum((1, 2), keepdim=True) + 1
-        size = size / (size.sum((1, 2), keepdim=True) / amount + TINY)
-        share = usable.mean(1)
-        age = torch.linspace(2, 0, CONTEXT_DAYS, device=change.device).expand_as(share)
-        by_day = torch.stack([(size.mean(1) / (share + 0.01) + 0.1).log(), share, age, (-4 * age).exp()], 2)
-        day_weights = self.day_weight(torch.cat([by_day, calendar], 2)).sigmoid().transpose(1, 2)
-        roots = usable * day_weights / (1 + self.outlier_weight.exp() * size)
-        return roots / ((roots * roots).sum((1, 2), keepdim=True) + 1e-6).sqrt(), amount.log() - 5
+        magnitudes = reshape(standardised.abs(), count, FEATURES).sum(2)[:, None]
+        summary = torch.cat(
+            [
+                standardised @ with_target.transpose(1, 2),
+                magnitudes.sum(2, keepdim=True),
+                reshape(magnitudes @ jump, JUMP_SUMMARIES, 1),
+            ],
+            1,
+        )
+        return standardised * target_deviation / deviation, magnitudes * target_deviation, summary
 
 
-def solve(system: Tensor, right: Tensor, size: int) -> Tensor:
-    """Return the solution of symmetric systems whose eigenvalues lie between LEAST_PENALTY and `size`.
+def ridge(correlations: Tensor, kept: Tensor, size: int) -> Tensor:
+    """Return [batch, 1, size], the standardised coefficients with a penalty of 1 / kept ** 2 - 1 on each.
 
-    ONNX has no solver, so Newton-Schulz iterations invert the matrix. Each is scaled to the range that the eigenvalues
-    can still have, which halves their number.
+    `correlations` is [batch, size + 1, size + 1], with the target last. ONNX has no solver, so this sums the inverse's
+    Chebyshev series by repeated squaring. The last row of the matrix carries the solution along.
     """
-    with torch.no_grad():
-        identity = torch.eye(size, device=system.device)
-        low, high = LEAST_PENALTY, 1.05 * size
-        peak = (low + high) ** 2 / 4
-        inverse, low = identity * ((low + high) / peak) - system / peak, low * high / peak
-        while low < 0.9:
-            peak = (low + 1) ** 2 / 4
-            inverse, low = inverse @ (identity * ((low + 1) / peak) - system @ inverse * (1 / peak)), low / peak
-        guess = inverse @ right
-    # One step of refinement improves the solution, and carries the exact gradient without the iterations.
-    return guess + inverse @ (right - system @ guess)
-
-
-def _inputs(days: Days, leads: Leads, seen: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the standardised covariates with their trailing means, in the history and at the leads.
-
-    Only hours in which the target was seen set the scale. A missing value becomes the mean for its time of day. The
-    third result marks the values that are missing at the leads.
-    """
-    hourly, hours = days.covariates, int(days.covariates.shape[2])
-    absent, absent_ahead = hourly.isnan(), leads.covariates.isnan()
-    # The hour in progress may hold steps after the origin, on which no earlier lead may depend.
-    complete = torch.arange(1.0 - HISTORY_HOURS + HOURS, HOURS + 1, device=seen.device) <= days.hours_today + 1e-3
-    known = 1 - absent.float()
-    counted = known[..., :HISTORY_HOURS] * (seen.transpose(1, 2).flatten(1) * complete)[:, None]
-    hourly = hourly.masked_fill(absent, 0)
-    past = hourly[..., :HISTORY_HOURS]
-    # Subtracting one of its own values makes a constant covariate exactly zero.
-    anchor = past.gather(2, counted.argmax(2, keepdim=True))
-    total = counted.sum(2, keepdim=True) + 1e-6
-    centre = ((past - anchor) * counted).sum(2, keepdim=True) / total + anchor
-    deviation = ((past - centre).abs() * counted).sum(2, keepdim=True) / total
-    factor = deviation.sign() / (deviation + 1e-30)
-    hourly = ((hourly - centre) * factor).clamp(-LARGEST_DEVIATION, LARGEST_DEVIATION)
-
-    by_day = (-1, count, CONTEXT_DAYS, HOURS)
-    usual = (hourly[..., :HISTORY_HOURS] * counted).reshape(by_day).sum(2) / (counted.reshape(by_day).sum(2) + 0.1)
-    usual = usual.repeat(1, 1, hours // HOURS)
-    hourly = hourly * known + usual * (1 - known)
-
-    longest = max(TRAILING_HOURS)
-    sums = nn.functional.pad(hourly, (longest + 1, 0)).cumsum(2)
-    before = sums[..., longest:-1]
-    means = [(before - sums[..., longest - width : longest - width + hours]) / width for width in TRAILING_HOURS]
-    inputs = torch.stack([hourly, *means], 2)
-
-    at_lead = leads.hour[:, None].expand(-1, count, -1)
-    now = ((leads.covariates - centre) * factor).clamp(-LARGEST_DEVIATION, LARGEST_DEVIATION)
-    now = torch.where(absent_ahead, usual.gather(2, at_lead), now)
-    trailing = inputs[:, :, 1:].gather(3, at_lead[:, :, None].expand(-1, -1, len(TRAILING_HOURS), -1))
-    history = inputs[..., :HISTORY_HOURS].reshape(-1, CONTEXT_DAYS, HOURS).transpose(1, 2)
-    return (
-        history.reshape(-1, count, 1 + len(TRAILING_HOURS), HISTORY_HOURS),
-        torch.cat([now[:, :, None], trailing], 2),
-        absent_ahead.float(),
-    )
+    identity = torch.eye(size + 1, device=kept.device)
+    # Scaled by `kept`, the normal equations have a unit diagonal, so their eigenvalues lie between these two.
+    low, high = LEAST_PENALTY, float(size)
+    step = 2 / (low + high)
+    off_diagonal = (1 - identity) * (1 - identity[size]) * -step
+    scaling = nn.functional.pad(kept, (0, 1), value=1.0)
+    matrix = correlations * (scaling.transpose(1, 2) @ scaling) * off_diagonal
+    matrix = matrix + identity * (1 - step * (1 - identity[size]))
+    error = (high - low) / (high + low)
+    while error > 0.002:
+        shift = error**2 / (2 - error**2)
+        matrix, error = matrix @ matrix * (1 + shift) - identity * shift, shift
+    return matrix[:, size:, :size] * -kept
