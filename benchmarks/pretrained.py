@@ -17,9 +17,9 @@ import pandas as pd
 import torch
 
 from benchmarks.harness import arguments
-from kitecast.series.calendar import Calendar
 from kitecast.models.pretrained.limits import context_steps
 from kitecast.models.pretrained.network import WEIGHTS, PretrainedForecaster
+from kitecast.series.calendar import Calendar
 from kitecast.series.grid import DAY_S, Grid, Step
 
 LEVELS = np.arange(1, 10) / 10

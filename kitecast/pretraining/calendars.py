@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kitecast.series.calendar import COLUMNS, Calendar
 from kitecast.pretraining.sampler import Sampler
+from kitecast.series.calendar import COLUMNS, Calendar
 from kitecast.series.grid import DAY_S, Grid, Step
 from kitecast.types import Floats
 

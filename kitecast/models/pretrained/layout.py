@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from kitecast.series.calendar import COLUMNS
 from kitecast.models.pretrained.limits import CONTEXT_DAYS, context_steps
+from kitecast.series.calendar import COLUMNS
 from kitecast.series.grid import DAY_S
 
 HOURS = 24

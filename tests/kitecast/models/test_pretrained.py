@@ -6,10 +6,10 @@ import onnxruntime
 import pytest
 import torch
 
-from kitecast.series.calendar import Calendar
 from kitecast.models.pretrained.limits import context_steps, supports
 from kitecast.models.pretrained.network import WEIGHTS, PretrainedForecaster
 from kitecast.models.pretrained.regression import LEAST_PENALTY, ridge
+from kitecast.series.calendar import Calendar
 from kitecast.series.grid import DAY_S, Grid, Step
 
 LEVELS = (0.1, 0.5, 0.9)
