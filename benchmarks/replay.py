@@ -21,7 +21,7 @@ ZONE, NAME = "Australia/Melbourne", "desk"
 GATE, LAST_READING, WEATHER_ISSUE = 9, 6, 8
 WEATHER_ERROR, WEATHER_MEMORY_H = 1.5, 12
 JOB = {"dataset": NAME, "kind": "load", "target": "demand", "future_covariates": ["temperature"], "holidays": "AU-VIC"}
-JOB |= {"gate": {"at": f"{GATE:02}:00", "meter_delay": f"PT{GATE - LAST_READING}H"}}
+JOB |= {"gate": {"at": f"{GATE:02}:00", "meter_delay": f"PT{GATE - LAST_READING}H"}, "refresh": False}
 
 
 @dataclass

@@ -21,7 +21,7 @@ from kitecast.training.training_set import TrainingSet
 from kitecast.types import Floats
 
 # Ages are counted in periods, within which errors are taken to be dependent. A period is a day, or five steps of
-# daily or monthly data.
+# daily or monthly data. The errors of a long forecast age more slowly: see `_memory`.
 STEPS_PER_DATED_PERIOD = 5
 WEIGHT_HALF_LIVES = {2.0: 0.85, 20.0: 0.15}
 """Errors are discounted by this mix of half-lives. The short one follows a break, and the long one evens out luck."""
@@ -83,11 +83,13 @@ def update(
     blending, calibration = model.prior_blending, model.prior_calibration
     scored, forecasts = log.beside(training_set.sampler.actuals, training_set.features.scaler.sizes.numpy())
     if len(scored):
-        ages = (scored.time.max() - scored.time) / period
+        # The errors of a long forecast stay dependent for longer, and the last few days say little about its end.
+        memory = _memory(training_set.layout)
+        ages = (scored.time.max() - scored.time) / memory
         weight = _discount(ages, WEIGHT_HALF_LIVES)
-        independent = independent_forecasts(scored.time, weight, period)
+        independent = independent_forecasts(scored.time, weight, memory)
         blending = aggregate(scored, forecasts, weight, independent, blending)
-        weight = _discount(ages, {CALIBRATION_HALF_LIFE * max(ensemble.features.layout.span / period / 2, 1): 1})
+        weight = _discount(ages, {CALIBRATION_HALF_LIFE: 1})
         calibration = calibrate(forecasts, levels, calibration, CALIBRATION_PRIOR_FORECASTS, weight)
     ensemble = Ensemble(training_set.features, ensemble.members, blending, calibration)
     return replace(model, ensemble=ensemble, log=log, learned_until=stop)
@@ -101,7 +103,7 @@ def _errors_since(
     if not origins.size:
         return ErrorLog.empty(len(ensemble.members), ensemble.calibration.by_lead.shape[1])
     # A longer span has fewer of each window's leads among the new rows.
-    spans = max(training_set.layout.span / _period(training_set.layout) / 2, 1)
+    spans = _memory(training_set.layout) / _period(training_set.layout)
     drawn = rng.permutation(len(origins))[
         : min(math.ceil(LOGGED_WINDOWS_PER_PERIOD * (periods + spans - 1)), MOST_LOGGED_WINDOWS)
     ]
@@ -119,6 +121,11 @@ def _average(member: FittedMember, before: Mapping[str, Tensor], share: float) -
 
 def _period(layout: Layout) -> int:
     return DAY_S // layout.step_s if 0 < 2 * layout.step_s <= DAY_S else STEPS_PER_DATED_PERIOD
+
+
+def _memory(layout: Layout) -> int:
+    """Return the steps in which the ages of errors are counted: a period, or half the span if that is longer."""
+    return max(_period(layout), layout.span // 2)
 
 
 def _discount(ages: Floats, half_lives: Mapping[float, float]) -> Floats:

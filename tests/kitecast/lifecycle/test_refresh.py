@@ -68,6 +68,19 @@ def test_a_refresh_learns_a_new_response_and_keeps_the_contract(trained, monkeyp
     assert after.trained_end == PANEL.times[START + 12 * 24 - 1]
 
 
+def test_a_short_outage_hardly_moves_a_forecast_of_weeks():
+    spec = LINEAR.model_copy(update={"horizon": 24 * 20})
+    panel, start = hourly_load(days=200), 24 * 170
+    model = run_job(spec, panel.until(start), "cpu")
+
+    def level(rows):
+        onnx = refreshed(model, rows, 30, spec=spec, start=start)[0].onnx
+        return backtest(Predictor(onnx), panel, np.zeros(1, int), np.array([start]))[..., 0].mean()
+
+    outage = changed(panel, lambda values: values[0, -48:, 0].__imul__(0.7))
+    assert level(outage) == pytest.approx(level(panel), rel=0.015)
+
+
 def test_later_rows_change_no_revision(trained):
     def far_later(rows):
         rows[48:] *= 1000
