@@ -21,7 +21,7 @@ from kitecast.training.training_set import TrainingSet
 from kitecast.types import Floats
 
 # Ages are counted in periods, within which errors are taken to be dependent. A period is a day, or five steps of
-# daily or monthly data. The errors of a long forecast age more slowly: see `_memory`.
+# daily or monthly data. The errors of a long forecast age more slowly: see `_error_period`.
 STEPS_PER_DATED_PERIOD = 5
 WEIGHT_HALF_LIVES = {2.0: 0.85, 20.0: 0.15}
 """Errors are discounted by this mix of half-lives. The short one follows a break, and the long one evens out luck."""
@@ -84,10 +84,10 @@ def update(
     scored, forecasts = log.beside(training_set.sampler.actuals, training_set.features.scaler.sizes.numpy())
     if len(scored):
         # The errors of a long forecast stay dependent for longer, and the last few days say little about its end.
-        memory = _memory(training_set.layout)
-        ages = (scored.time.max() - scored.time) / memory
+        error_period = _error_period(training_set.layout)
+        ages = (scored.time.max() - scored.time) / error_period
         weight = _discount(ages, WEIGHT_HALF_LIVES)
-        independent = independent_forecasts(scored.time, weight, memory)
+        independent = independent_forecasts(scored.time, weight, error_period)
         blending = aggregate(scored, forecasts, weight, independent, blending)
         weight = _discount(ages, {CALIBRATION_HALF_LIFE: 1})
         calibration = calibrate(forecasts, levels, calibration, CALIBRATION_PRIOR_FORECASTS, weight)
@@ -103,7 +103,7 @@ def _errors_since(
     if not origins.size:
         return ErrorLog.empty(len(ensemble.members), ensemble.calibration.by_lead.shape[1])
     # A longer span has fewer of each window's leads among the new rows.
-    spans = _memory(training_set.layout) / _period(training_set.layout)
+    spans = _error_period(training_set.layout) / _period(training_set.layout)
     drawn = rng.permutation(len(origins))[
         : min(math.ceil(LOGGED_WINDOWS_PER_PERIOD * (periods + spans - 1)), MOST_LOGGED_WINDOWS)
     ]
@@ -123,7 +123,7 @@ def _period(layout: Layout) -> int:
     return DAY_S // layout.step_s if 0 < 2 * layout.step_s <= DAY_S else STEPS_PER_DATED_PERIOD
 
 
-def _memory(layout: Layout) -> int:
+def _error_period(layout: Layout) -> int:
     """Return the steps in which the ages of errors are counted: a period, or half the span if that is longer."""
     return max(_period(layout), layout.span // 2)
 

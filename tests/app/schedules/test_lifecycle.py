@@ -9,22 +9,13 @@ from app.examples import generated_load
 from app.predict import cache
 from app.schedules import drift, routes
 from app.schedules.tables import Schedule
+from tests.support import refreshing
 from tests.support.backends import wait_for
 from tests.support.inline_worker import work_off
 from tests.support.jobs import ok, submit, succeeded
 from tests.support.panels import hourly_load
 
-JOB = {
-    "dataset": "town",
-    "kind": "load",
-    "target": "load",
-    "horizon": 24,
-    "lookback": 48,
-    "future_covariates": ["temperature"],
-    "architectures": ["linear"],
-    "search": {"population": 1, "iterations": 1, "folds": 1},
-    "refresh": False,
-}
+JOB = refreshing.JOB | {"future_covariates": ["temperature"], "refresh": False}
 BLUNT = {"search": JOB["search"] | {"ranges": {"penalty": 1000}}}
 YEAR = generated_load()
 
